@@ -1,0 +1,188 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// view is what one Sentinel or Cluster node believes.
+type view struct {
+	primary string   // who owns the key
+	voters  []string // who decides that: the Sentinels, or the Cluster's primaries
+	others  []string // who else can be asked
+	err     error
+}
+
+// canvass asks all witnesses at once, so that a hung one delays nothing.
+func (r *Route) canvass(ctx context.Context, witnesses []string) <-chan view {
+	ctx = context.WithValue(ctx, gateKey{}, nil) // whoever opens the gate may be waiting for this
+	views := make(chan view, len(witnesses))
+	ask := r.askClusterNode
+	if r.server.topology == Sentinel {
+		ask = r.askSentinel
+	}
+	for _, addr := range witnesses {
+		go func() {
+			v := ask(ctx, addr)
+			v.err = Wrap(addr, v.err)
+			views <- v
+		}()
+	}
+	return views
+}
+
+func (r *Route) askSentinel(ctx context.Context, addr string) view {
+	primary := redis.NewStringSliceCmd(ctx, "sentinel", "get-master-addr-by-name", r.server.master)
+	peers := redis.NewMapStringStringSliceCmd(ctx, "sentinel", "sentinels", r.server.master)
+	err := pipeline(ctx, r.server.sentinel(addr), primary, peers)
+	if errors.Is(err, redis.Nil) || err == nil && len(primary.Val()) != 2 {
+		err = fmt.Errorf("this Sentinel knows no master named %q", r.server.master)
+	}
+	if err != nil {
+		return view{err: err}
+	}
+	v := view{primary: net.JoinHostPort(primary.Val()[0], primary.Val()[1]), voters: []string{addr}}
+	for _, peer := range peers.Val() {
+		v.voters = append(v.voters, net.JoinHostPort(peer["ip"], peer["port"]))
+	}
+	return v
+}
+
+func (r *Route) askClusterNode(ctx context.Context, addr string) view {
+	ranges, err := r.server.Node(addr).ClusterSlots(ctx).Result()
+	v, slot := view{err: err}, Slot(r.key)
+	for _, owned := range ranges {
+		for i, node := range owned.Nodes {
+			announced := completeAddr(node.Addr, addr)
+			if i > 0 {
+				v.others = append(v.others, announced)
+				continue
+			}
+			v.voters = append(v.voters, announced)
+			if owned.Start <= slot && slot <= owned.End {
+				v.primary = announced
+			}
+		}
+	}
+	if err == nil && v.primary == "" {
+		v.err = fmt.Errorf("no node of the Cluster serves slot %d", slot)
+	}
+	v.voters, v.others = distinct(v.voters), distinct(v.others)
+	return v
+}
+
+// completeAddr fills in a host that a Cluster node left out, meaning its own.
+func completeAddr(announced, source string) string {
+	if port, ok := strings.CutPrefix(announced, ":"); ok && !strings.Contains(port, ":") {
+		host, _, _ := net.SplitHostPort(source)
+		return net.JoinHostPort(host, port)
+	}
+	return announced
+}
+
+func distinct(addrs []string) []string {
+	slices.Sort(addrs)
+	return slices.Compact(addrs)
+}
+
+// locate follows the first witness to answer. If that one is out of date, the
+// node that it names redirects us, refuses to write, or fails Vouch.
+func (r *Route) locate(ctx context.Context, witnesses []string) (string, error) {
+	views := r.canvass(ctx, witnesses)
+	var err error
+	for range witnesses {
+		v := <-views
+		if v.err == nil {
+			r.follow(v)
+			return v.primary, nil
+		}
+		if !errors.Is(err, ErrDenied) {
+			err = v.err
+		}
+	}
+	return "", err
+}
+
+// pursue replaces *addr, a replica, with the primary that it copies.
+func (r *Route) pursue(ctx context.Context, addr *string) bool {
+	if r.Topology() != Single || r.server.network != "tcp" {
+		return false
+	}
+	info := r.server.Node(*addr).InfoMap(ctx, "replication")
+	if info.Item("Replication", "master_link_status") != "up" {
+		return false
+	}
+	*addr = net.JoinHostPort(info.Item("Replication", "master_host"), info.Item("Replication", "master_port"))
+	r.follow(view{primary: *addr})
+	return true
+}
+
+// Vouch returns nil if most Sentinels, or most primaries of the Cluster, name
+// addr as the key's primary. A deposed primary does not know that it is one.
+func (r *Route) Vouch(ctx context.Context, addr string) error {
+	voters, err := r.voters(ctx)
+	if err != nil {
+		return err
+	}
+	views, votes := r.canvass(ctx, voters), map[string]int{}
+	for range voters {
+		v := <-views
+		if v.err != nil {
+			continue
+		}
+		if votes[v.primary]++; votes[v.primary] > len(voters)/2 {
+			r.follow(v)
+			if v.primary != addr {
+				return Wrap(addr, fmt.Errorf("it has been replaced as the primary by %s", v.primary))
+			}
+			return nil
+		}
+	}
+	return Wrap(addr, errors.New("neither its replicas nor a majority of its peers confirm that it is still the primary"))
+}
+
+// Primaries returns the address of every node that holds keys.
+func (r *Route) Primaries(ctx context.Context) ([]string, error) {
+	addr, err := r.Primary(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.Topology() == Single {
+		switch v := r.askClusterNode(ctx, addr); {
+		case v.err == nil:
+			r.FoundCluster()
+		case IsTimeout(v.err):
+			return nil, Wrap(addr, v.err)
+		}
+	}
+	if r.Topology() == Cluster {
+		return r.voters(ctx)
+	}
+	return []string{addr}, nil
+}
+
+// FailoverTime estimates how long the key has no primary after a crash: the
+// time to notice it, and then an election.
+func (r *Route) FailoverTime(ctx context.Context) (time.Duration, error) {
+	const election = 3 * time.Second
+	voters, err := r.voters(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if r.Topology() == Sentinel {
+		master := redis.NewMapStringStringCmd(ctx, "sentinel", "master", r.server.master)
+		err := r.server.sentinel(voters[0]).Process(ctx, master)
+		downAfter, _ := time.ParseDuration(master.Val()["down-after-milliseconds"] + "ms")
+		return downAfter + election, Wrap(voters[0], err)
+	}
+	config, err := r.server.Node(voters[0]).ConfigGet(ctx, "cluster-node-timeout").Result()
+	timeout, _ := time.ParseDuration(config["cluster-node-timeout"] + "ms")
+	return timeout*3/2 + election, Wrap(voters[0], err) // word of a failure takes half a timeout to spread
+}

@@ -1,0 +1,96 @@
+package conn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+)
+
+var (
+	// ErrDenied is a refused login, permission or certificate. Waiting does not help.
+	ErrDenied = errors.New("access to Redis was refused")
+	// ErrUnavailable is any other failure. What became of the request is unknown.
+	ErrUnavailable = errors.New("Redis is unavailable") //nolint:staticcheck // a proper noun
+	// ErrNamedTwice means that one server would have two votes in a quorum.
+	ErrNamedTwice = errors.New("a quorum needs independent servers, but this one is named twice")
+)
+
+// Error is a failure at one address. It matches ErrDenied or ErrUnavailable.
+type Error struct {
+	Addr  string
+	Cause error
+}
+
+// Wrap attributes err, if any, to an address.
+func Wrap(addr string, err error) error {
+	if _, wrapped := errors.AsType[*Error](err); wrapped || err == nil {
+		return err
+	}
+	return &Error{Addr: addr, Cause: err}
+}
+
+func (e *Error) Error() string {
+	return e.class().Error() + ": " + e.Addr + ": " + e.reason()
+}
+
+func (e *Error) Unwrap() []error { return []error{e.class(), e.Cause} }
+
+func (e *Error) class() error {
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](e.Cause)
+	op, isNet := errors.AsType[*net.OpError](e.Cause)
+	if badCertificate || isNet && op.Op == "remote error" || mentions(e.Cause,
+		"WRONGPASS", "NOAUTH", "NOPERM", "DENIED", "ERR AUTH", "ERR invalid password",
+		"ACL failure", "The user executing the script") {
+		return ErrDenied
+	}
+	return ErrUnavailable
+}
+
+func (e *Error) reason() string {
+	if IsTimeout(e.Cause) {
+		return "no answer in time"
+	}
+	if errors.Is(e.Cause, io.EOF) {
+		return "the server closed the connection"
+	}
+	if call, ok := errors.AsType[*os.SyscallError](e.Cause); ok {
+		return call.Err.Error()
+	}
+	// Redis quotes the arguments of an unknown command, and those of AUTH are secret.
+	text, _, _ := strings.Cut(e.Cause.Error(), ", with args beginning")
+	text, _, _ = strings.Cut(text, " script: ")
+	return strings.TrimSpace(text)
+}
+
+// mentions looks inside a reply, since Redis 6.2 buries a script's error code.
+func mentions(err error, phrases ...string) bool {
+	reply, ok := errors.AsType[redis.Error](err)
+	return ok && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(reply.Error(), p) })
+}
+
+// IsTimeout reports whether the server did not answer in time.
+func IsTimeout(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// IsForbidden reports whether the server will not run that command for this
+// user, as opposed to refusing the login.
+func IsForbidden(err error) bool {
+	return mentions(err, "NOPERM", "unknown command", "not allowed", "not supported", "unsupported command")
+}
+
+// IsMigrating reports whether the keys are split between two Cluster nodes.
+func IsMigrating(err error) bool { return mentions(err, "TRYAGAIN") }
+
+// WasNotSent reports whether the request certainly had no effect.
+func WasNotSent(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && op.Op == "dial" || errors.Is(err, ErrDenied)
+}
