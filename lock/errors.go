@@ -1,0 +1,54 @@
+package lock
+
+import (
+	"errors"
+	"time"
+
+	"github.com/redlock-run/redlock-run/internal/conn"
+)
+
+// Reasons why a lock was not granted.
+var (
+	// ErrBusy matches a [*BusyError]. It never means that Redis is unreachable.
+	ErrBusy = errors.New("the lock is busy")
+	// ErrUnavailable means that Redis is unreachable, or cannot grant locks.
+	ErrUnavailable = conn.ErrUnavailable
+	// ErrDenied is a refused login, permission or certificate.
+	ErrDenied = conn.ErrDenied
+	// ErrInvalid is a request that cannot succeed as it stands.
+	ErrInvalid = errors.New("invalid request")
+	// ErrEnded means that the lock named by [Request.Under] is no longer held.
+	ErrEnded = errors.New("the lock with that token has ended")
+)
+
+// Reasons why a lease was lost.
+var (
+	ErrExpired = errors.New("the lease ran out before Redis confirmed it")
+	ErrGone    = errors.New("its key was deleted, evicted or flushed")
+	ErrRevoked = errors.New("it was released by someone else")
+	ErrTaken   = errors.New("another holder has it now")
+)
+
+// BusyError says who is in the way.
+type BusyError struct {
+	// Holder is one of the holders. It is nil if none is known: the lock is
+	// being handed over, or its record was lost.
+	Holder  *Holder
+	Holders int
+	// Place is the caller's place in the queue, from 1.
+	Place int
+}
+
+func (e *BusyError) Error() string { return ErrBusy.Error() }
+func (e *BusyError) Unwrap() error { return ErrBusy }
+
+// NotDueError means that this period's run has already been granted.
+type NotDueError struct {
+	// Run is that run, if it is known. Its Ended and ExitCode are not set.
+	Run     *Run
+	Failed  bool
+	Now     time.Time // by the server's clock
+	NextDue time.Time
+}
+
+func (e *NotDueError) Error() string { return "the job is not due" }

@@ -1,0 +1,133 @@
+package lock
+
+import (
+	"math"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Limits and defaults of a [Request].
+const (
+	DefaultTTL = 30 * time.Second
+	MinTTL     = 100 * time.Millisecond
+	MaxTTL     = 24 * time.Hour
+	MaxSpan    = 10 * 366 * 24 * time.Hour // of a period, or a detached lock
+	MaxKey     = 512
+	MaxToken   = 128
+	MaxMessage = 1024
+	MaxSlots   = 1024
+	MaxDepth   = 32
+
+	// Forever is a Wait, or a detached lock, with no end.
+	Forever time.Duration = math.MaxInt64
+)
+
+// Request describes the lock that is wanted. Only Key is required.
+type Request struct {
+	// Key is the lock's name, and the Redis key itself.
+	Key string
+	// TTL is the length of a lease: how long a crashed holder blocks others.
+	TTL time.Duration
+	// Wait is how long to queue, or to wait out an outage.
+	Wait time.Duration
+
+	// Slots lets up to that many holders in. Shared lets any number of shared ones in.
+	Slots  int
+	Shared bool
+
+	// Period grants the lock once per period. RetryFailed gives the period
+	// back if the run fails.
+	Period      time.Duration
+	RetryFailed bool
+
+	// Within lists the IDs of enclosing leases. If one holds Key, its grant is shared.
+	Within []string
+	// Under is the token of a lock that must be held already; its grant is shared.
+	Under string
+	// Token replaces the random token. A detached lock that has it is shared.
+	Token string
+
+	// Replicas is how many must have the lock before it counts. If nil, that is
+	// one if any is online.
+	Replicas *int
+
+	Who Who
+
+	// Progress, if not nil, is offered the reason for waiting (a [*BusyError] or
+	// [ErrUnavailable]) after each look. ProgressEvery forces more frequent looks.
+	Progress      chan<- error
+	ProgressEvery time.Duration
+}
+
+// Who describes a holder or a waiter to the others.
+type Who struct {
+	Host    string `json:"host"`
+	PID     int    `json:"pid"`
+	User    string `json:"user"`
+	Command string `json:"command"`
+	Message string `json:"message,omitempty"`
+}
+
+// Validate returns an error that matches [ErrInvalid] if r is malformed.
+func (r Request) Validate() error {
+	switch {
+	case r.TTL != 0 && (r.TTL < MinTTL || r.TTL > MaxTTL):
+		return invalidf("the TTL must be from 100ms to 24h, not %v", r.TTL)
+	case r.Slots < 0 || r.Slots > MaxSlots:
+		return invalidf("the number of slots must be from 1 to %d, not %d", MaxSlots, r.Slots)
+	case r.Shared && r.Slots > 1:
+		return invalidf("a lock is shared or has slots, not both")
+	case r.Period != 0 && (r.Period < MinTTL || r.Period > MaxSpan):
+		return invalidf("the period must be from 100ms to 10 years, not %v", r.Period)
+	case len(r.Who.Message) > MaxMessage:
+		return invalidf("the message is %d bytes long; the limit is %d", len(r.Who.Message), MaxMessage)
+	case len(r.Within) > MaxDepth:
+		return invalidf("locks are nested more than %d deep; is a script calling itself?", MaxDepth)
+	}
+	if err := validateToken(r.Token); err != nil {
+		return err
+	}
+	if err := validateToken(r.Under); err != nil {
+		return err
+	}
+	return validateKey(r.Key)
+}
+
+func validateKey(key string) error {
+	switch {
+	case key == "":
+		return invalidf("the key is empty")
+	case len(key) > MaxKey:
+		return invalidf("the key is %d bytes long; the limit is %d", len(key), MaxKey)
+	case strings.ContainsFunc(key, unicode.IsControl):
+		return invalidf("the key %q contains a control character", key)
+	case key[0] == '-':
+		return invalidf("the key %q starts with a dash; is its value missing?", key)
+	case strings.Contains(key, companionMark):
+		return invalidf("the key %q contains %q, which marks a lock's own data", key, companionMark)
+	}
+	return nil
+}
+
+// validateToken allows only what needs no quoting in a shell or an env file.
+func validateToken(token string) error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._:/@+=-"
+	if len(token) > MaxToken || strings.Trim(token, allowed) != "" || strings.HasPrefix(token, "-") {
+		return invalidf("a token is up to %d letters, digits and ._:/@+=- and starts with no dash", MaxToken)
+	}
+	return nil
+}
+
+// enclosing returns the IDs of the leases whose grant r may share.
+func (r Request) enclosing() []string {
+	switch {
+	case r.Under != "":
+		return []string{detachedID(r.Under), r.Under}
+	case r.Token != "":
+		return []string{detachedID(r.Token)}
+	}
+	return r.Within
+}
+
+func detachedID(token string) string { return "acquire:" + token }

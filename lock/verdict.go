@@ -1,0 +1,114 @@
+package lock
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// verdict is what one look at the lock comes to.
+type verdict struct {
+	grant *reply
+
+	err      error
+	isFinal  bool          // looking again is pointless
+	grace    time.Duration // how long even a caller that does not wait goes on looking
+	lookIn   time.Duration
+	hasVotes bool // some servers granted the lock, but too few
+}
+
+// judge weighs the servers' answers to acquire.
+func (c *claim) judge(t tally) verdict {
+	if twins := t.where(func(a answer) bool { return errors.Is(a.err, ErrInvalid) }); len(twins) > 0 {
+		return verdictOn(twins[0].err)
+	}
+	if grant := c.elect(t.saying(granted)); grant != nil {
+		return verdict{grant: grant}
+	}
+	v := c.judgeRefusal(t)
+	v.hasVotes = len(t.saying(granted)) > 0
+	return v
+}
+
+// elect returns the grant of a majority, with the highest fence and anchor among them.
+func (c *claim) elect(votes tally) *reply {
+	for _, vote := range votes {
+		alike := votes.where(func(a answer) bool { return a.Member.Token == vote.Member.Token })
+		if len(alike) < c.majority() {
+			continue
+		}
+		if guests := alike.where(func(a answer) bool { return a.Member.Guest }); len(guests) > 0 {
+			alike = guests // the fence is the host's
+		}
+		grant := alike[0].reply
+		for _, a := range alike {
+			grant.Member.Fence = max(grant.Member.Fence, a.Member.Fence)
+			grant.Member.Anchor = max(grant.Member.Anchor, a.Member.Anchor)
+		}
+		return &grant
+	}
+	return nil
+}
+
+func (c *claim) judgeRefusal(t tally) verdict {
+	if err := c.failure(t); err != nil {
+		return verdictOn(err)
+	}
+	if skips := t.saying(notDue); len(skips) > 0 {
+		return verdictOn(skips[0].notDueError())
+	}
+	if clashes := t.saying(mismatch); len(clashes) > 0 {
+		return verdictOn(invalidf("%q is held %s, but was asked for %s", c.request.Key, clashes[0].Holders[0].mode(), c.me.mode()))
+	}
+	if len(t.saying(ended)) >= c.veto() {
+		return verdictOn(ErrEnded)
+	}
+
+	v := verdict{err: &BusyError{}, lookIn: retryDelay}
+	blocked := t.saying(busy)
+	if len(blocked) < c.veto() {
+		v.grace, blocked = settlingGrace, append(blocked, t.saying(settling)...)
+	}
+	if len(blocked) > 0 {
+		v.err, v.lookIn = blocked[0].busyError(), millis(blocked[0].LookIn)
+	} else if len(t.saying(ended)) > 0 {
+		v.err = ErrEnded
+	}
+	return v
+}
+
+// verdictOn says what to do about a failure.
+func verdictOn(err error) verdict {
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return verdict{err: err, grace: outageGrace}
+	case isLoss(err): // the grant slipped away before we could use it
+		return verdict{err: &BusyError{}, grace: settlingGrace, lookIn: retryDelay}
+	}
+	return verdict{err: err, isFinal: true}
+}
+
+func (r reply) busyError() *BusyError {
+	err := &BusyError{Holders: r.HolderCount, Place: r.Place}
+	if holders := r.holders(); len(holders) > 0 {
+		err.Holder = &holders[0]
+	}
+	return err
+}
+
+func (r reply) notDueError() *NotDueError {
+	return &NotDueError{
+		Run: r.Run.export(), Failed: r.Run != nil && r.Run.Failed,
+		Now: timeAt(r.Now), NextDue: timeAt(r.NextDue),
+	}
+}
+
+func (m member) mode() string {
+	switch {
+	case m.Shared:
+		return "shared"
+	case m.Slots > 1:
+		return fmt.Sprintf("with %d slots", m.Slots)
+	}
+	return "exclusively (1 slot)"
+}
