@@ -1,0 +1,43 @@
+package runner
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/redlock-run/redlock-run/lock"
+)
+
+const heldVariable = "REDLOCK_HELD"
+
+// Enclosing returns the IDs of the leases that this process runs under.
+func Enclosing() []string { return strings.Fields(os.Getenv(heldVariable)) }
+
+// Variables describes a grant as NAME=value strings.
+func Variables(key string, grant lock.Grant) []string {
+	variables := []string{
+		"REDLOCK_KEY=" + key,
+		"REDLOCK_TOKEN=" + grant.Token,
+		"REDLOCK_FENCE=" + strconv.FormatInt(grant.Fence, 10),
+	}
+	if grant.Slot != nil {
+		variables = append(variables, "REDLOCK_SLOT="+strconv.Itoa(*grant.Slot))
+	}
+	return variables
+}
+
+// environment is what the job inherits, less what described an enclosing lock.
+type environment []string
+
+func inherit(env []string) environment {
+	return slices.DeleteFunc(env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains([]string{"REDLOCK_KEY", "REDLOCK_TOKEN", "REDLOCK_FENCE", "REDLOCK_SLOT", heldVariable}, name)
+	})
+}
+
+func (e environment) with(key string, grant lock.Grant) []string {
+	held := heldVariable + "=" + strings.Join(append(Enclosing(), grant.ID), " ")
+	return slices.Concat(e, Variables(key, grant), []string{held})
+}
