@@ -1,0 +1,97 @@
+// Package cli is the command line: its options, subcommands and messages.
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/redlock-run/redlock-run/internal/conn"
+	"github.com/redlock-run/redlock-run/lock"
+	"github.com/redlock-run/redlock-run/runner"
+)
+
+// invocation is one run of the program.
+type invocation struct {
+	values
+	log *slog.Logger
+}
+
+// Main does what args say, reports any failure, and returns how to exit.
+func Main(args []string, version string) runner.Outcome {
+	conn.Silence()
+	line, err := parse(args)
+	in := &invocation{values: values{commandLine: line, err: err}}
+	in.log = in.newLogger()
+
+	outcome, err := in.dispatch(version)
+	if err == nil {
+		return outcome
+	}
+	f := classify(err)
+	in.log.Error(f.message)
+	if f.hint != "" {
+		in.log.Info("hint: " + f.hint)
+	}
+	return runner.Outcome{Code: f.code}
+}
+
+func (in *invocation) dispatch(version string) (runner.Outcome, error) {
+	var err error
+	switch name := in.command.Name; {
+	case in.err != nil:
+		err = in.err
+	case in.has("help"):
+		err = output(help(in.command))
+	case in.has("version"):
+		err = output("redlock-run " + versionOr(version) + "\n")
+	case name == "":
+		return in.run()
+	case name == "acquire":
+		return in.acquire()
+	case name == "status":
+		err = in.status()
+	case name == "list":
+		err = in.list()
+	case name == "release":
+		err = in.release()
+	case name == "doctor":
+		err = in.doctor()
+	case name == "completion":
+		err = in.completion()
+	}
+	return runner.Outcome{}, err
+}
+
+// open returns the locker, unless an option that has been read was bad.
+func (in *invocation) open(s settings) (*lock.Locker, error) {
+	if in.err != nil {
+		return nil, in.err
+	}
+	locker, err := lock.Open(s.Config)
+	if err != nil {
+		return nil, err
+	}
+	if s.origin == "" {
+		in.log.Warn("using " + defaultURL + ", which guards this host only; name a shared server with --redis or REDLOCK_REDIS")
+	}
+	in.log.Debug(s.provenance())
+	return locker, nil
+}
+
+func versionOr(release string) string {
+	if info, ok := debug.ReadBuildInfo(); ok && release == "" {
+		release = info.Main.Version
+	}
+	return strings.TrimPrefix(cmp.Or(release, "(devel)"), "v")
+}
+
+func output(text string) error {
+	if _, err := os.Stdout.WriteString(text); err != nil {
+		return fmt.Errorf("cannot print the result: %w", err)
+	}
+	return nil
+}

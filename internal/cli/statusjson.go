@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/redlock-run/redlock-run/lock"
+)
+
+// These types are an interface that scripts rely on; see docs/operations.md.
+type (
+	statusJSON struct {
+		Key         string       `json:"key"`
+		Held        bool         `json:"held"`
+		Holders     []holderJSON `json:"holders"`
+		Waiters     []memberJSON `json:"waiters"`
+		LastRun     *runJSON     `json:"last_run"`
+		LastSuccess *time.Time   `json:"last_success"`
+		NextDue     *time.Time   `json:"next_due"`
+	}
+	memberJSON struct {
+		Host    string     `json:"host"`
+		PID     int        `json:"pid"`
+		User    string     `json:"user"`
+		Command string     `json:"command"`
+		Message string     `json:"message"`
+		Since   *time.Time `json:"since"`
+	}
+	holderJSON struct {
+		Kind  lock.Kind `json:"kind"`
+		Token string    `json:"token"`
+		memberJSON
+		ExpiresIn *int64 `json:"expires_in_ms"`
+		Fence     int64  `json:"fence"`
+		Slot      int    `json:"slot"`
+	}
+	runJSON struct {
+		Host     string    `json:"host"`
+		Started  time.Time `json:"started"`
+		Ended    time.Time `json:"ended"`
+		ExitCode *int      `json:"exit_code"`
+	}
+)
+
+func newStatusJSON(s lock.Status) statusJSON {
+	out := statusJSON{
+		Key: s.Key, Held: len(s.Holders) > 0, Holders: []holderJSON{}, Waiters: []memberJSON{},
+		LastSuccess: timeOrNull(s.LastSuccess), NextDue: timeOrNull(s.NextDue),
+	}
+	for _, h := range s.Holders {
+		out.Holders = append(out.Holders, holderJSON{
+			h.Kind, h.Token, newMemberJSON(h.Who, h.Since), millisOrNull(h.ExpiresIn), h.Fence, slotOf(h.Grant),
+		})
+	}
+	for _, w := range s.Waiters {
+		out.Waiters = append(out.Waiters, newMemberJSON(w.Who, w.Since))
+	}
+	if run := s.LastRun; run != nil {
+		out.LastRun = &runJSON{run.Host, run.Started, run.Ended, run.ExitCode}
+	}
+	return out
+}
+
+func newMemberJSON(who lock.Who, since time.Time) memberJSON {
+	return memberJSON{who.Host, who.PID, who.User, who.Command, who.Message, timeOrNull(since)}
+}
+
+func timeOrNull(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+func millisOrNull(d time.Duration) *int64 {
+	if d == lock.Forever {
+		return nil
+	}
+	return new(d.Milliseconds())
+}
+
+func slotOf(grant lock.Grant) int {
+	if grant.Slot == nil {
+		return 0
+	}
+	return *grant.Slot
+}

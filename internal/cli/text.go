@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/redlock-run/redlock-run/lock"
+)
+
+// printable escapes whatever a terminal might obey.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// jsonWriter escapes the control characters that JSON leaves alone.
+type jsonWriter struct{ io.Writer }
+
+func (w jsonWriter) Write(text []byte) (int, error) {
+	var out bytes.Buffer
+	for _, r := range string(text) {
+		if r >= 0x7f && unicode.IsControl(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	_, err := out.WriteTo(w.Writer)
+	return len(text), err
+}
+
+func outputJSON[T statusJSON | []statusJSON | grantJSON | reportJSON](value T) error {
+	encoder := json.NewEncoder(jsonWriter{os.Stdout})
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func shellQuote(word string) string {
+	if word != "" && strings.Trim(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._:/@+=,-") == "" {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// humanDuration shows the two largest units.
+func humanDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	pair := func(big, small time.Duration, bigUnit, smallUnit string) string {
+		if rest := d % big / small; rest > 0 {
+			return fmt.Sprintf("%d%s%d%s", d/big, bigUnit, rest, smallUnit)
+		}
+		return fmt.Sprintf("%d%s", d/big, bigUnit)
+	}
+	switch {
+	case d > day:
+		return pair(day, time.Hour, "d", "h")
+	case d >= time.Hour:
+		return pair(time.Hour, time.Minute, "h", "m")
+	case d >= time.Minute:
+		return pair(time.Minute, time.Second, "m", "s")
+	case d >= time.Second:
+		return d.Truncate(time.Second).String()
+	}
+	return max(d, 0).Truncate(time.Millisecond).String()
+}
+
+func describeWho(who lock.Who) string {
+	return fmt.Sprintf("%s@%s (pid %d, %s)", who.User, who.Host, who.PID, who.Command)
+}
+
+func withMessage(text, message string) string {
+	if message == "" {
+		return text
+	}
+	return text + ": " + message
+}
+
+func describeHolder(h lock.Holder) string {
+	switch h.Kind {
+	case lock.KindForeign:
+		return "another program (redlock-run did not write the key)"
+	case lock.KindDetached:
+		return withMessage(fmt.Sprintf("%s@%s (acquire, %s) for %s", h.User, h.Host, describeExpiry(h), humanDuration(h.HeldFor)), h.Message)
+	default:
+		return withMessage(describeWho(h.Who)+" for "+humanDuration(h.HeldFor), h.Message)
+	}
+}
+
+func describeExpiry(h lock.Holder) string {
+	if h.ExpiresIn == lock.Forever {
+		return "no expiry"
+	}
+	return "expires in " + humanDuration(h.ExpiresIn)
+}
+
+func describeBusy(key string, busy *lock.BusyError) string {
+	switch {
+	case busy.Holder == nil:
+		return fmt.Sprintf("%q is held or being handed over; its holder is not on record", key)
+	case busy.Holders > 1:
+		return fmt.Sprintf("%q has %d holders, among them %s", key, busy.Holders, describeHolder(*busy.Holder))
+	}
+	return fmt.Sprintf("%q is held by %s", key, describeHolder(*busy.Holder))
+}
+
+func describeTime(t, now time.Time) string {
+	if t.After(now) {
+		return fmt.Sprintf("%s (in %s)", t.Format(time.RFC3339), humanDuration(t.Sub(now)))
+	}
+	return fmt.Sprintf("%s (%s ago)", t.Format(time.RFC3339), humanDuration(now.Sub(t)))
+}
