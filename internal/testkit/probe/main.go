@@ -1,0 +1,88 @@
+// Command probe is a job that reports what happens to it.
+//
+//	probe hold          print "ready" and the grant, and run until stdin ends
+//	probe signals       the same, and print each signal that arrives
+//	probe beat FILE     the same, but ignore TERM and stdin, and append the time to FILE every 2 ms
+//	probe now           print the time
+//	probe work FILE D   hold FILE for D (or "stdin"), and log the fence, or OVERLAP if another probe holds it
+package main
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	switch os.Args[1] {
+	case "hold":
+		hold()
+	case "signals":
+		signals()
+	case "beat":
+		beat(os.Args[2])
+	case "now":
+		fmt.Println("now", time.Now().UnixNano())
+	case "work":
+		work(os.Args[2], os.Args[3])
+	}
+}
+
+func ready() {
+	fmt.Println("ready", os.Getpid(), os.Getenv("REDLOCK_TOKEN"), os.Getenv("REDLOCK_FENCE"), os.Getenv("REDLOCK_SLOT"))
+}
+
+func hold() {
+	ready()
+	_, _ = io.Copy(io.Discard, os.Stdin)
+}
+
+func signals() {
+	caught := make(chan os.Signal, 64)
+	signal.Notify(caught, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM, syscall.SIGWINCH)
+	go func() {
+		for sig := range caught {
+			fmt.Printf("signal %d.\n", sig)
+		}
+	}()
+	hold()
+}
+
+func beat(path string) {
+	signal.Ignore(syscall.SIGTERM, syscall.SIGHUP)
+	file := open(path)
+	fmt.Fprintln(file, time.Now().UnixNano())
+	ready()
+	for range 60_000 { // a probe that escapes still ends
+		time.Sleep(2 * time.Millisecond)
+		fmt.Fprintln(file, time.Now().UnixNano())
+	}
+}
+
+func work(path, length string) {
+	file := open(path)
+	if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		fmt.Fprintln(file, "OVERLAP")
+	}
+	fmt.Fprintln(file, os.Getenv("REDLOCK_FENCE"), os.Getenv("LABEL"))
+	ready()
+	if d, err := time.ParseDuration(length); err == nil {
+		time.Sleep(d)
+	} else {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+	}
+	_ = file.Close()
+}
+
+func open(path string) *os.File {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return file
+}

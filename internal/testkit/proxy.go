@@ -1,0 +1,148 @@
+package testkit
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"time"
+)
+
+// Proxy is a link to a server that can go silent, slow down, break or lose a reply.
+type Proxy struct {
+	Addr string
+
+	mu       sync.Mutex
+	resumed  *sync.Cond
+	target   string
+	isSilent bool
+	delay    time.Duration
+	loseNext []byte
+	lost     int
+	conns    map[net.Conn]struct{}
+}
+
+// StartProxy starts a healthy link to target.
+func StartProxy(t T, target string) *Proxy {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Must(t, err)
+	p := &Proxy{Addr: listener.Addr().String(), target: target, conns: map[net.Conn]struct{}{}}
+	p.resumed = sync.NewCond(&p.mu)
+	t.Cleanup(func() {
+		_ = listener.Close()
+		p.Reset()
+		p.Resume()
+	})
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go p.serve(client)
+		}
+	}()
+	return p
+}
+
+func (p *Proxy) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	p.resumed.Broadcast()
+}
+
+// Silence holds all bytes, and the end of any connection, until Resume.
+func (p *Proxy) Silence() { p.update(func() { p.isSilent = true }) }
+
+// Resume delivers what was held.
+func (p *Proxy) Resume() { p.update(func() { p.isSilent = false }) }
+
+// Delay adds d to each round trip.
+func (p *Proxy) Delay(d time.Duration) { p.update(func() { p.delay = d }) }
+
+// Retarget sends new connections elsewhere, as a change in DNS would.
+func (p *Proxy) Retarget(target string) { p.update(func() { p.target = target }) }
+
+// LoseReplyTo lets the next request that contains text through, and then breaks
+// its connection in place of the reply.
+func (p *Proxy) LoseReplyTo(text string) { p.update(func() { p.loseNext = []byte(text) }) }
+
+// LostReplies returns how many replies have been lost.
+func (p *Proxy) LostReplies() (count int) {
+	p.update(func() { count = p.lost })
+	return count
+}
+
+// Reset breaks every connection.
+func (p *Proxy) Reset() {
+	p.update(func() {
+		for c := range p.conns {
+			_ = c.Close()
+		}
+	})
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	defer client.Close()
+	var target string
+	p.update(func() { target, p.conns[client] = p.target, struct{}{} })
+	defer p.update(func() { delete(p.conns, client) })
+	server, err := net.Dial("tcp", target)
+	if err != nil {
+		return
+	}
+
+	isDoomed := false
+	go p.pump(client, server, func(request []byte) bool {
+		if p.loseNext != nil && bytes.Contains(request, p.loseNext) {
+			p.loseNext, isDoomed = nil, true
+		}
+		return true
+	})
+	p.pump(server, client, func(reply []byte) bool {
+		if isDoomed && !bytes.HasPrefix(reply, []byte("-NOSCRIPT")) {
+			p.lost++
+			return false
+		}
+		return true
+	})
+}
+
+// pump copies one direction. mayPass is called with the proxy locked.
+func (p *Proxy) pump(from, to net.Conn, mayPass func([]byte) bool) {
+	type chunk struct {
+		data []byte
+		read time.Time
+	}
+	chunks := make(chan chunk, 1024)
+	go func() {
+		defer close(chunks)
+		for buffer := make([]byte, 32<<10); ; {
+			n, err := from.Read(buffer)
+			chunks <- chunk{bytes.Clone(buffer[:n]), time.Now()}
+			if err != nil {
+				return
+			}
+		}
+	}()
+
+	defer to.Close()
+	for c := range chunks {
+		var delay time.Duration
+		var passes bool
+		p.update(func() {
+			for p.isSilent {
+				p.resumed.Wait()
+			}
+			delay, passes = p.delay/2, len(c.data) > 0 && mayPass(c.data)
+		})
+		time.Sleep(time.Until(c.read.Add(delay)))
+		if !passes {
+			return
+		}
+		if _, err := to.Write(c.data); err != nil {
+			return
+		}
+	}
+}

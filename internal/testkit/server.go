@@ -1,0 +1,158 @@
+package testkit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// ServerVariable chooses the server program; by default it is redis-server in PATH.
+const ServerVariable = "TEST_REDIS_SERVER"
+
+// The kit logs in as a user of its own, so that a test may lock the default user out.
+const admin = "testkit"
+
+func init() { logging.Disable() }
+
+// Server is a real redis-server on loopback.
+type Server struct {
+	Addr   string
+	Port   int
+	Dir    string
+	Client *redis.Client
+
+	t       T
+	args    []string
+	process *Process
+}
+
+// StartServer starts a server with no persistence, plus the given lines of configuration.
+func StartServer(t T, config ...string) *Server {
+	t.Helper()
+	defaults := []string{`save ""`, "repl-diskless-sync-delay 0", "repl-ping-replica-period 1"}
+	return startServer(t, nil, slices.Concat(defaults, config))
+}
+
+func startServer(t T, args, config []string) *Server {
+	t.Helper()
+	s := &Server{t: t, Port: Port(t), Dir: t.TempDir()}
+	s.Addr = loopback(s.Port)
+	s.Client = redis.NewClient(&redis.Options{
+		Addr: s.Addr, Username: admin, Password: admin, Protocol: 2, DisableIdentity: true,
+		DialerRetries: 1, MaxRetries: 1, PoolSize: 1000, ReadTimeout: Patience,
+	})
+	t.Cleanup(func() { _ = s.Client.Close() })
+
+	path := filepath.Join(s.Dir, "redis.conf")
+	basics := []string{
+		"bind 127.0.0.1", "port " + strconv.Itoa(s.Port), fmt.Sprintf("dir %q", s.Dir),
+		fmt.Sprintf("user %s on >%s ~* &* +@all", admin, admin),
+	}
+	Must(t, os.WriteFile(path, []byte(strings.Join(slices.Concat(basics, config), "\n")+"\n"), 0o600))
+	s.args = append([]string{path}, args...)
+	s.Start()
+	return s
+}
+
+// Start starts a server that has been killed.
+func (s *Server) Start() {
+	s.t.Helper()
+	s.process = Start(s.t, exec.Command(cmp.Or(os.Getenv(ServerVariable), "redis-server"), s.args...))
+	Eventually(s.t, "the server to start", func() bool {
+		if !s.process.IsRunning() {
+			s.t.Fatalf("the server ended:\n%s%s", s.process.Stdout.All(), s.process.Stderr.All())
+		}
+		return s.Client.Ping(context.Background()).Err() == nil
+	})
+}
+
+// Kill ends the server with SIGKILL.
+func (s *Server) Kill() { s.process.Kill() }
+
+// Restart kills the server and starts it from its last snapshot, if it has one.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Kill()
+	s.Start()
+}
+
+// Freeze stops the server until Thaw.
+func (s *Server) Freeze() { s.process.Signal(syscall.SIGSTOP) }
+
+// Thaw continues a frozen server.
+func (s *Server) Thaw() { s.process.Signal(syscall.SIGCONT) }
+
+// URL returns the server's URL.
+func (s *Server) URL() string { return "redis://" + s.Addr }
+
+// Try runs a command and returns its reply as text.
+func (s *Server) Try(words ...string) (string, error) {
+	args := make([]any, len(words))
+	for i, word := range words {
+		args[i] = word
+	}
+	reply, err := s.Client.Do(context.Background(), args...).Result()
+	if errors.Is(err, redis.Nil) {
+		return "", nil
+	}
+	return fmt.Sprint(reply), err
+}
+
+// Do runs a command that must succeed.
+func (s *Server) Do(words ...string) string {
+	s.t.Helper()
+	reply, err := s.Try(words...)
+	if err != nil {
+		s.t.Fatalf("%q on %s: %v", words, s.Addr, err)
+	}
+	return reply
+}
+
+// Info returns a field of INFO, or "" if the server does not answer.
+func (s *Server) Info(field string) string {
+	info, _ := s.Try("info")
+	_, rest, _ := strings.Cut(info, "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\r")
+	return value
+}
+
+// Settled returns the server once it is too old to make newcomers pause.
+func (s *Server) Settled() *Server {
+	s.t.Helper()
+	Eventually(s.t, "the server to settle", func() bool {
+		uptime, _ := time.ParseDuration(s.Info("uptime_in_seconds") + "s")
+		return uptime >= 2*time.Second
+	})
+	return s
+}
+
+// StartReplica starts a replica, and returns once it acknowledges writes.
+func (s *Server) StartReplica(config ...string) *Server {
+	s.t.Helper()
+	replica := StartServer(s.t, append(config, fmt.Sprintf("replicaof 127.0.0.1 %d", s.Port))...)
+	s.AwaitReplica(replica)
+	return replica
+}
+
+// AwaitReplica returns once the replica has acknowledged some of the server's stream.
+func (s *Server) AwaitReplica(replica *Server) {
+	s.t.Helper()
+	online := regexp.MustCompile(fmt.Sprintf("port=%d,state=online,offset=[1-9]", replica.Port))
+	Eventually(s.t, "the replica to come online", func() bool {
+		info, _ := s.Try("info", "replication")
+		return online.MatchString(info)
+	})
+}

@@ -1,0 +1,137 @@
+package testkit
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// MasterName is the name by which Sentinels know their primary.
+const MasterName = "locks"
+
+// Sentinels is a primary, its replica and three Sentinels.
+type Sentinels struct {
+	Nodes     []*Server // the first starts as the primary
+	Sentinels []*Server
+	t         T
+}
+
+// StartSentinels returns once a failover could take place. The Sentinels get
+// the extra configuration, and give a primary up after downAfter.
+func StartSentinels(t T, downAfter time.Duration, config ...string) *Sentinels {
+	t.Helper()
+	primary := StartServer(t)
+	g := &Sentinels{t: t, Nodes: []*Server{primary, primary.StartReplica()}}
+	for range 3 {
+		g.Sentinels = append(g.Sentinels, startServer(t, []string{"--sentinel"}, append([]string{
+			fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 2", MasterName, primary.Port),
+			fmt.Sprintf("sentinel down-after-milliseconds %s %d", MasterName, downAfter.Milliseconds()),
+			fmt.Sprintf("sentinel failover-timeout %s 2000", MasterName),
+		}, config...)))
+	}
+	for _, sentinel := range g.Sentinels {
+		Eventually(t, "the Sentinels to meet", func() bool {
+			return strings.Contains(sentinel.Info("master0"), "slaves=1,sentinels=3") &&
+				strings.Contains(sentinel.Do("sentinel", "replicas", MasterName), "master-link-status ok")
+		})
+	}
+	return g
+}
+
+// URL returns the group's URL.
+func (g *Sentinels) URL() string {
+	return "redis+sentinel://" + strings.Join(Addrs(g.Sentinels), ",") + "/" + MasterName
+}
+
+// Primary returns the node that the last Sentinel names.
+func (g *Sentinels) Primary() *Server {
+	g.t.Helper()
+	named := g.Sentinels[len(g.Sentinels)-1].Do("sentinel", "get-master-addr-by-name", MasterName)
+	return g.Nodes[slices.IndexFunc(g.Nodes, func(s *Server) bool { return strings.Contains(named, strconv.Itoa(s.Port)) })]
+}
+
+// Cluster is three primaries, with a replica each if asked for.
+type Cluster struct {
+	Nodes []*Server
+	t     T
+}
+
+// StartCluster returns once every node sees the whole Cluster.
+func StartCluster(t T, nodeTimeout time.Duration, withReplicas bool) *Cluster {
+	t.Helper()
+	const shards, slots = 3, 16384
+	c, size := &Cluster{t: t}, shards
+	if withReplicas {
+		size *= 2
+	}
+	for i := range size {
+		node := StartServer(t, "cluster-enabled yes", "cluster-replica-validity-factor 0",
+			fmt.Sprintf("cluster-node-timeout %d", nodeTimeout.Milliseconds()))
+		if i < shards {
+			Must(t, node.Client.ClusterAddSlotsRange(context.Background(), i*slots/shards, (i+1)*slots/shards-1).Err())
+			node.Do("cluster", "set-config-epoch", strconv.Itoa(i+1))
+		}
+		for _, earlier := range c.Nodes {
+			node.Do("cluster", "meet", "127.0.0.1", strconv.Itoa(earlier.Port))
+		}
+		c.Nodes = append(c.Nodes, node)
+	}
+	for i, replica := range c.Nodes[shards:] {
+		Eventually(t, "a replica to meet its primary", func() bool {
+			_, err := replica.Try("cluster", "replicate", c.Nodes[i].Do("cluster", "myid"))
+			return err == nil
+		})
+	}
+	for i, replica := range c.Nodes[shards:] {
+		c.Nodes[i].AwaitReplica(replica)
+	}
+	for _, node := range c.Nodes {
+		Eventually(t, "the Cluster to form", func() bool {
+			return strings.Contains(node.Do("cluster", "info"), "cluster_state:ok") &&
+				strings.Count(node.Do("cluster", "slots"), "127.0.0.1") == size
+		})
+	}
+	return c
+}
+
+// URL returns the Cluster's URL.
+func (c *Cluster) URL() string { return "redis+cluster://" + strings.Join(Addrs(c.Nodes), ",") }
+
+// Owner returns the node that serves a key, and its replica if it has one.
+func (c *Cluster) Owner(key string) (primary, replica *Server) {
+	c.t.Helper()
+	var at int
+	Eventually(c.t, "a node to serve "+key, func() bool {
+		at = slices.IndexFunc(c.Nodes, func(node *Server) bool { _, err := node.Try("exists", key); return err == nil })
+		return at >= 0
+	})
+	if len(c.Nodes) > 3 {
+		replica = c.Nodes[(at+3)%6]
+	}
+	return c.Nodes[at], replica
+}
+
+// StartQuorum starts independent servers.
+func StartQuorum(t T, size int) []*Server {
+	t.Helper()
+	servers := make([]*Server, size)
+	for i := range servers {
+		servers[i] = StartServer(t)
+	}
+	for _, server := range servers {
+		server.Settled()
+	}
+	return servers
+}
+
+// Addrs returns the address of each server.
+func Addrs(servers []*Server) []string {
+	addrs := make([]string, len(servers))
+	for i, server := range servers {
+		addrs[i] = server.Addr
+	}
+	return addrs
+}
