@@ -3,6 +3,7 @@ module github.com/redlock-run/redlock-run
 go 1.26.0
 
 require (
+	github.com/creack/pty v1.1.24
 	github.com/google/uuid v1.6.0
 	github.com/mattn/go-shellwords v1.0.18
 	github.com/redis/go-redis/v9 v9.24.0

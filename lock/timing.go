@@ -69,7 +69,7 @@ func outageDelay(lasted time.Duration) time.Duration {
 
 // splitDelay is random, so that the rivals in a split vote drift apart.
 func splitDelay(splits int) time.Duration {
-	return rand.N(4 * time.Millisecond << min(splits, 6)) //nolint:gosec // not a secret
+	return rand.N(4 * time.Millisecond << min(splits, 6))
 }
 
 func splitLinger(splits int) time.Duration { return voteLinger << min(splits/2, 4) }

@@ -45,15 +45,17 @@ func IsRaisable(sig syscall.Signal) bool {
 	return sig == syscall.SIGTERM || sig == syscall.SIGINT || sig == syscall.SIGHUP
 }
 
+// SurviveClosedStreams makes a write to a closed stdout or stderr fail, and not
+// kill us. Ignoring SIGPIPE would do that too, but the job would inherit it.
+func SurviveClosedStreams() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
 // Catcher delivers the caught signals, each a syscall.Signal.
 type Catcher chan os.Signal
 
 // Catch starts catching what can be caught without the job noticing.
 func Catch() Catcher {
 	c := make(Catcher, 16)
-	// PIPE is caught so that a closed stderr cannot kill us. Ignoring it would be inherited.
-	signal.Notify(c, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGPIPE,
-		syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM)
+	signal.Notify(c, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM)
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if !signal.Ignored(sig) { // as under nohup
 			signal.Notify(c, sig)

@@ -3,15 +3,18 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"runtime/debug"
 	"strings"
+	"syscall"
 
 	"github.com/redlock-run/redlock-run/internal/conn"
 	"github.com/redlock-run/redlock-run/lock"
 	"github.com/redlock-run/redlock-run/runner"
+	"github.com/redlock-run/redlock-run/signals"
 )
 
 // invocation is one run of the program.
@@ -23,6 +26,7 @@ type invocation struct {
 // Main does what args say, reports any failure, and returns how to exit.
 func Main(args []string, version string) runner.Outcome {
 	conn.Silence()
+	signals.SurviveClosedStreams()
 	line, err := parse(args)
 	in := &invocation{values: values{commandLine: line, err: err}}
 	in.log = in.newLogger()
@@ -30,6 +34,9 @@ func Main(args []string, version string) runner.Outcome {
 	outcome, err := in.dispatch(version)
 	if err == nil {
 		return outcome
+	}
+	if errors.Is(err, syscall.EPIPE) && !errors.Is(err, lock.ErrUnavailable) { // as in `list | head`
+		return runner.Killed(syscall.SIGPIPE)
 	}
 	f := classify(err)
 	in.log.Error(f.message)

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -58,7 +59,25 @@ func NewCertificate(t T) Certificate {
 // StartTLSServer starts a server that also listens for TLS, and returns that address.
 func StartTLSServer(t T, c Certificate, config ...string) (*Server, string) {
 	t.Helper()
+	lines, addr := c.config(t)
+	return StartServer(t, append(lines, config...)...), addr
+}
+
+// StartTLSSentinel starts a primary and one Sentinel that both speak TLS, and
+// returns the Sentinel's address.
+func StartTLSSentinel(t T, c Certificate) string {
+	t.Helper()
+	_, primary := StartTLSServer(t, c)
+	config, addr := c.config(t)
+	startServer(t, []string{"--sentinel"}, append(config, "tls-replication yes",
+		fmt.Sprintf("sentinel monitor %s %s 1", MasterName, strings.Replace(primary, ":", " ", 1))))
+	return addr
+}
+
+func (c Certificate) config(t T) (lines []string, addr string) {
 	port := Port(t)
-	return StartServer(t, append(config, fmt.Sprintf("tls-port %d", port), fmt.Sprintf("tls-ca-cert-file %q", c.CA),
-		fmt.Sprintf("tls-cert-file %q", c.Cert), fmt.Sprintf("tls-key-file %q", c.Key))...), loopback(port)
+	return []string{
+		fmt.Sprintf("tls-port %d", port), fmt.Sprintf("tls-ca-cert-file %q", c.CA),
+		fmt.Sprintf("tls-cert-file %q", c.Cert), fmt.Sprintf("tls-key-file %q", c.Key),
+	}, loopback(port)
 }

@@ -175,7 +175,7 @@ func guestPath(lockFile *os.File) string { return lockFile.Name() + ".nested" }
 func open(path string, create bool) (*os.File, error) {
 	const flags = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 	if create {
-		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL|flags, 0o666) //nolint:gosec // as umask allows
+		file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL|flags, 0o666)
 		if !errors.Is(err, fs.ErrExist) {
 			return file, err
 		}
