@@ -1,0 +1,144 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+func TestJobGetsExactArgumentsStreamsAndDescriptors(t *testing.T) {
+	s := shared(t)
+	equal(t, "arguments", s.succeed("--", "printf", "[%s]", "", "a b", "--", "-h", "--key", "$X", "\xff"), "[][a b][--][-h][--key][$X][\xff]")
+
+	p := s.script(`echo in | "$RUN" -k "$KEY" -- sh -c 'cat; echo err >&2; cat <&3; cat <&9; exit 42' 3<<<three 9<<<nine`)
+	equal(t, "stdout", p.ExpectExit(42).Stdout.All(), "in\nthree\nnine\n")
+	equal(t, "stderr", p.Stderr.All(), "err\n")
+}
+
+func TestJobInheritsWhatItWouldWithoutUs(t *testing.T) {
+	s := shared(t)
+	const report = `sh -c 'ulimit -n; umask; ls /dev/fd; trap; env | grep -v -e ^REDLOCK_ -e ^_= | sort'`
+	const setUp = `ulimit -Sn 500; umask 027; `
+	direct := s.script(setUp + report).ExpectExit(0).Stdout.All()
+	equal(t, "the job's view", s.script(setUp+`"$RUN" -k "$KEY" -- `+report).ExpectExit(0).Stdout.All(), direct)
+}
+
+func TestWordsAfterTheDashesAreAlwaysTheCommand(t *testing.T) {
+	s, dir := shared(t), t.TempDir()
+	for _, name := range []string{"status", "help", "h", "--version"} {
+		testkit.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(`echo "mine $1"`), 0o755)) // and no #! line
+		equal(t, name, s.with("PATH="+dir).succeed("--", name, "-h"), "mine -h")
+	}
+}
+
+func TestCommandLineMeansWhatItDoesToTheShell(t *testing.T) {
+	s := shared(t).with("WORD=a  b")
+	for line, want := range map[string]string{
+		`basename 'a b' ""`:        "a b",
+		`echo one | tr a-z A-Z`:    "ONE",
+		"echo one\necho two":       "one\ntwo",
+		`X=1 printenv X`:           "1",
+		`printf '%s\n' "$WORD" \*`: "a  b\n*",
+		`cd / && pwd`:              "/",
+	} {
+		equal(t, line, s.succeed("-c", line), want)
+	}
+	s.expect(7, "", "-c", "exit 7")
+}
+
+func TestUnrunnableCommandIsFoundOutBeforeLocking(t *testing.T) {
+	s := shared(t)
+	holder := s.hold()
+	plain := s.file("text", 0o644)
+	s.expect(127, "not found", "--", "no-such-program")
+	s.expect(127, "no such file", "--", "./no-such-program")
+	s.expect(126, "permission denied", "--", plain)
+	s.expect(126, "is a directory", "--", "/")
+	s.with("PATH="+filepath.Dir(plain)).expect(126, "permission denied", "--", filepath.Base(plain))
+	holder.Finish()
+
+	s.expect(127, "interpreter", "--once-per", "1h", "--", s.file("#!/bin/sh\r\ntrue\r\n", 0o755))
+	equal(t, "the period after a failed start", s.succeed("--once-per", "1h", "--", "echo", "ran"), "ran")
+}
+
+func TestDeathByASignalIsPassedOn(t *testing.T) {
+	s := shared(t)
+	for sig, isRaised := range map[syscall.Signal]bool{
+		syscall.SIGINT: true, syscall.SIGTERM: true, syscall.SIGHUP: true,
+		syscall.SIGKILL: false, syscall.SIGUSR1: false, syscall.SIGQUIT: false,
+	} {
+		p := s.expect(128+int(sig), "", "-c", fmt.Sprintf("ulimit -c 0; kill -%d $$", sig))
+		equal(t, "death by "+sig.String(), p.Status().Signaled(), isRaised)
+		equal(t, "stderr", p.Stderr.All(), "")
+	}
+}
+
+func TestBadUsageNamesItsCauseAndRunsNothing(t *testing.T) {
+	s := shared(t)
+	for line, cause := range map[string]string{
+		"-- touch ran":                                     "--key NAME is required",
+		"-k k":                                             "no command",
+		"-k k touch ran":                                   "-- touch",
+		"-k -- touch ran":                                  "-k needs a value",
+		"--key --ttl 5s -- touch ran":                      "--key needs a value",
+		"-k k -m --shared -- touch ran":                    "--message needs a value",
+		"-k -x -- touch ran":                               "starts with a dash",
+		"--key= -- touch ran":                              "--key is empty",
+		"-k a --key b -- touch ran":                        "twice",
+		"-k a\x01b -- touch ran":                           "control character",
+		"-k " + strings.Repeat("k", 513) + " -- true":      "513 bytes",
+		"-k k -m " + strings.Repeat("m", 1025) + " -c a":   "1025 bytes",
+		"-k k --nope -- touch ran":                         "unknown option --nope",
+		"-k k --ttl soon -- touch ran":                     "not a duration",
+		"-k k --ttl 99ms -- touch ran":                     "from 100ms to 24h",
+		"-k k --ttl 25h -- touch ran":                      "from 100ms to 24h",
+		"-k k --wait -1 -- touch ran":                      "--wait must be from",
+		"-k k --once-per 1M -- touch ran":                  "months or minutes",
+		"-k k -E 256 -- touch ran":                         "from 0 to 255",
+		"-k k --slots 0 -- touch ran":                      "from 1 to 1024",
+		"-k k --slots 2 -s -- touch ran":                   "--shared",
+		"-k k --retry-failed -- touch ran":                 "needs --once-per",
+		"-k k --on-loss ignore -- touch ran":               "kill or continue",
+		"-k k --log-format xml -- touch ran":               "text or json",
+		"-k k --token= -- touch ran":                       "--token is empty",
+		"-k k --token a;b -- touch ran":                    "a token is",
+		"-k k --redis= -- touch ran":                       "--redis is empty",
+		"-k k -c true -- touch ran":                        "not both",
+		"-k k -c 'touch":                                   "unclosed quote",
+		"-k k -q -v -- touch ran":                          "contradicts",
+		"-k k --json -- touch ran":                         "belongs to a subcommand",
+		"-k k --local /tmp --slots 2 -- touch ran":         "--slots needs Redis",
+		"-k k --local /tmp -r localhost:1 -- touch ran":    "--redis needs Redis",
+		"-k k --local /no/such/dir -- touch ran":           "no such file or directory",
+		"-k k -r localhost:1 -r localhost:2 -s -- touch a": "a quorum",
+		"status -k k --ttl 5":                              "status does not take --ttl",
+		"status -k k -- touch ran":                         "runs no command",
+		"list a b":                                         "unexpected argument",
+		"acquire -k k":                                     "--for D|forever is required",
+		"release -k k":                                     "--token T or --force",
+		"completion csh":                                   "bash, zsh or fish",
+	} {
+		cmd := s.command(releaseBinary, strings.Fields(line)...)
+		cmd.Dir = t.TempDir()
+		p := testkit.Start(t, cmd).ExpectExit(64)
+		contains(t, p.Stderr.All(), cause)
+		if left, _ := os.ReadDir(cmd.Dir); len(left) > 0 || p.Stdout.All() != "" || strings.Count(p.Stderr.All(), "\n") > 2 {
+			t.Errorf("%q ran the job or said too much: %s%s", line, p.Stdout, p.Stderr)
+		}
+	}
+}
+
+func TestHelpStartsWithExamples(t *testing.T) {
+	s := shared(t)
+	help := s.bare("--help").ExpectExit(0).Stdout.All()
+	contains(t, help, "Lock options:", "--kill-after D", "Exit status:")
+	equal(t, "examples come first", strings.Index(help, "Examples:") < strings.Index(help, "Usage:"), true)
+	equal(t, "help as a word", s.bare("help").ExpectExit(0).Stdout.All(), help)
+	contains(t, s.bare("acquire", "-h").ExpectExit(0).Stdout.All(), "--for D|forever")
+	contains(t, s.bare("--version").ExpectExit(0).Stdout.All(), "redlock-run ")
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+const nobody = 65534
+
+// The work is always a grandchild that ignores TERM.
+var hidingPlaces = map[string]string{
+	"grandchild":  `"$PROBE" beat "$BEATS" & wait`,
+	"timeout":     `timeout 100 "$PROBE" beat "$BEATS" & wait`,
+	"setsid":      `setsid "$PROBE" beat "$BEATS" & wait`,
+	"double fork": `(setsid "$PROBE" beat "$BEATS" &); exec sleep 100`,
+}
+
+// A mishap befalls a holder, and returns when the rival can reach the server.
+type mishap func(holder job, link *testkit.Proxy, server *testkit.Server)
+
+var mishaps = map[string]mishap{
+	"wrapper killed": func(holder job, _ *testkit.Proxy, _ *testkit.Server) { holder.Kill() },
+	"wrapper frozen": func(holder job, _ *testkit.Proxy, _ *testkit.Server) { holder.Signal(syscall.SIGSTOP) },
+	"link silent": func(holder job, link *testkit.Proxy, _ *testkit.Server) {
+		link.Silence()
+		holder.Stderr.Await("could not be renewed in time (Redis is unavailable")
+		holder.ExpectExit(76)
+	},
+	"server frozen": func(holder job, _ *testkit.Proxy, server *testkit.Server) {
+		server.Freeze()
+		holder.Stderr.Await("could not be renewed in time")
+		time.AfterFunc(ttl/3, server.Thaw) // as the lease ends
+		holder.ExpectExit(76)
+	},
+}
+
+func TestJobIsDeadBeforeItsLockPassesOn(t *testing.T) {
+	t.Parallel()
+	for mishapName, mishap := range mishaps {
+		for placeName, script := range hidingPlaces {
+			t.Run(mishapName+"/"+placeName, func(t *testing.T) {
+				t.Parallel()
+				expectExclusion(t, binary, nil, script, mishap)
+			})
+		}
+	}
+}
+
+func TestOrdinaryUserGetsTheSameGuarantee(t *testing.T) {
+	t.Parallel()
+	var user *syscall.Credential
+	if os.Getuid() == 0 {
+		user = &syscall.Credential{Uid: nobody, Gid: nobody}
+	}
+	for name, mishap := range mishaps {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			expectExclusion(t, binary, user, hidingPlaces["double fork"], mishap)
+		})
+	}
+}
+
+func TestPortableWatcherGuardsTheJobsGroup(t *testing.T) {
+	portable := testkit.BuildRelease(t, "-tags", testkit.Tags+",portable")
+	t.Parallel()
+	for name, mishap := range mishaps {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			expectExclusion(t, portable, nil, hidingPlaces["grandchild"], mishap)
+		})
+	}
+	t.Run("spares a daemon", func(t *testing.T) { expectDaemonSpared(shared(t).using(portable)) })
+}
+
+func expectExclusion(t *testing.T, wrapper string, user *syscall.Credential, script string, mishap mishap) {
+	server := testkit.StartServer(t)
+	s, link := at(t, server.URL()), testkit.StartProxy(t, server.Addr)
+	beats := s.file("", 0o666)
+	cmd := s.via(link.Addr).with("BEATS="+beats).command(wrapper, "-k", s.key, "--ttl", "2s", "-c", script)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
+	publish(t, wrapper, probe, beats, filepath.Dir(beats))
+	holder := ready(testkit.Start(t, cmd))
+	t.Cleanup(func() {
+		if isAlive(holder.pid) {
+			_ = syscall.Kill(holder.pid, syscall.SIGKILL)
+		}
+	})
+	rival := waiting(s.start("--wait", "forever", "--", probe, "now"))
+	outlast(t, server, s.key, time.Second) // a new process group may take that long to be guarded
+
+	struck := time.Now()
+	mishap(holder, link, server)
+	rivalStart, _ := strconv.ParseInt(rival.Await("now"), 10, 64)
+	if isAlive(holder.pid) {
+		testkit.Eventually(t, "the old job to write or die", func() bool {
+			return !isAlive(holder.pid) || lastBeat(s, beats) > rivalStart
+		})
+	}
+	if last := lastBeat(s, beats); last >= rivalStart {
+		t.Fatalf("the old job wrote %v after its rival started", time.Duration(last-rivalStart))
+	}
+	if took := time.Unix(0, rivalStart).Sub(struck); took > ttl+time.Second { // the second is for starting processes
+		t.Fatalf("the rival started after %v, with a TTL of %v", took, ttl)
+	}
+}
+
+func lastBeat(s *site, path string) int64 {
+	beats := s.lines(path)
+	last, _ := strconv.ParseInt(beats[len(beats)-1], 10, 64)
+	return last
+}
+
+// publish lets any user reach and use the temporary files.
+func publish(t *testing.T, paths ...string) {
+	for _, path := range paths {
+		testkit.Must(t, os.Chmod(filepath.Dir(path), 0o755))
+		testkit.Must(t, os.Chmod(path, 0o777))
+	}
+}
+
+func TestSurvivorOfKillIsNamedAndKeepsTheLock(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("making a process that the wrapper may not signal needs root")
+	}
+	s := shared(t)
+	// The job may become a second unprivileged user, as it could with sudo.
+	const capSetuid = 7
+	script := fmt.Sprintf(`exec 3<&0; setpriv --reuid=%d "$PROBE" hold <&3 & wait`, nobody-1)
+	cmd := s.command(releaseBinary, "-k", s.key, "--kill-after", "0.1", "-c", script)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: []uintptr{capSetuid}}
+	publish(t, releaseBinary, probe)
+	holder := ready(testkit.Start(t, cmd))
+
+	holder.Signal(syscall.SIGTERM)
+	holder.Stderr.Await(fmt.Sprintf("after KILL: probe (pid %d)", holder.pid))
+	s.expectBusy()
+	holder.Stdin.Close()
+	holder.ExpectExit(143)
+	s.expectFree()
+}
+
+func TestAsPID1ItReapsOrphansAndPassesSignalsAndStatusOn(t *testing.T) {
+	for name, flags := range map[string][]string{"with its own proc": {"--mount-proc"}, "without": nil} {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t)
+			// An orphan that nobody reaped would answer kill -0 for ever.
+			const script = `orphan=$(sh -c 'true & echo $!'); while kill -0 $orphan 2>/dev/null; do sleep 0.01; done
+				echo parent $PPID; exec "$PROBE" hold`
+			namespace := slices.Concat([]string{"--user", "--map-root-user", "--pid", "--kill-child"}, flags)
+			p := testkit.Start(t, s.command("unshare", append(namespace, binary, "-k", s.key, "-c", script)...))
+			equal(t, "the wrapper's PID", p.Await("parent"), "1")
+			ready(p)
+
+			children := s.lines(fmt.Sprintf("/proc/%d/task/%[1]d/children", p.PID()))
+			var wrapper int
+			_, _ = fmt.Sscan(children[0], &wrapper)
+			testkit.Must(t, syscall.Kill(wrapper, syscall.SIGTERM))
+			equal(t, "exit status", p.Status().ExitStatus(), 143)
+			s.expectFree()
+		})
+	}
+}
+
+func TestCleanUpReachesEveryDescendant(t *testing.T) {
+	for name, script := range hidingPlaces {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t)
+			holder := ready(s.with("BEATS="+s.file("", 0o644)).start("--kill-after", "0.2", "-c", script))
+			holder.Signal(syscall.SIGTERM)
+			holder.ExpectExit(143)
+			equal(t, "the grandchild lives", isAlive(holder.pid), false)
+		})
+	}
+}
+
+func TestChildrenFromBeforeTheJobAreLeftAlone(t *testing.T) {
+	s := shared(t)
+	p := s.script(`sleep 100 & echo bystander $!; exec "$RUN" -k "$KEY" -- "$PROBE" hold`)
+	bystander, _ := strconv.Atoi(p.Await("bystander"))
+	defer syscall.Kill(bystander, syscall.SIGKILL) //nolint:errcheck // checked to be alive below
+	ready(p).Signal(syscall.SIGTERM)
+	p.ExpectExit(143)
+	equal(t, "the bystander lives", isAlive(bystander), true)
+}

@@ -1,0 +1,208 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+func TestJobSurvives300Renewals(t *testing.T) {
+	s, server := own(t)
+	holder := s.using(releaseBinary).hold("--ttl", "600ms")
+	for _, goal := range []int{150, 301} {
+		testkit.Eventually(t, "renewals", func() bool { return scriptCalls(server) > goal || !holder.IsRunning() })
+	}
+	equal(t, "stderr", holder.Finish().Stderr.All(), "")
+}
+
+func scriptCalls(server *testkit.Server) int {
+	match := regexp.MustCompile(`evalsha:calls=(\d+)`).FindStringSubmatch(server.Do("info", "commandstats") + "evalsha:calls=0")
+	calls, _ := strconv.Atoi(match[1])
+	return calls
+}
+
+func TestShortOutagesAndSlowRepliesLeaveTheJobRunning(t *testing.T) {
+	const lease = 3 * time.Second
+	s, link := shared(t), testkit.StartProxy(t, sharedServer.Addr)
+	holder := s.via(link.Addr).hold("--ttl", lease.String())
+	for round := range 6 {
+		if round%2 == 0 {
+			link.Silence()
+		} else {
+			link.Retarget("127.0.0.1:" + strconv.Itoa(testkit.Port(t)))
+			link.Reset()
+		}
+		time.Sleep(lease / 3 * 9 / 10) // the outage
+		link.Retarget(sharedServer.Addr)
+		link.Resume()
+		outlast(t, sharedServer, s.key, lease-ttl)
+	}
+	link.Delay(lease / 5)
+	outlast(t, sharedServer, s.key, 2*lease)
+	link.Delay(0)
+	equal(t, "stderr", holder.Finish().Stderr.All(), "")
+}
+
+func TestShutdownMayTakeManyTTLs(t *testing.T) {
+	for name, script := range map[string]string{
+		"the command":  `exec "$PROBE" signals`,
+		"a descendant": `exec 3<&0; "$PROBE" signals <&3 & wait`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shared(t)
+			killAfter := map[string]string{"the command": "0.1", "a descendant": "1m"}[name]
+			holder := ready(s.start("--ttl", "2s", "--kill-after", killAfter, "-c", script))
+			holder.Signal(syscall.SIGTERM)
+			holder.Await("signal 15.")
+			outlast(t, sharedServer, s.key, 2*ttl)
+			equal(t, "it lives", isAlive(holder.pid), true)
+
+			holder.Stdin.Close()
+			holder.Wait()
+			equal(t, "TERMs", strings.Count(holder.Stdout.All(), "signal 15."), 1)
+			s.expectFree()
+		})
+	}
+}
+
+const leaveDaemon = `exec 3<&0; { "$PROBE" hold <&3 & } | head -1`
+
+func TestDaemonOfACommandThatExitedKeepsRunning(t *testing.T) { expectDaemonSpared(shared(t)) }
+
+func expectDaemonSpared(s *site) {
+	p := s.start("--ttl", "2s", "-c", leaveDaemon+"; exit 3")
+	daemon := ready(p)
+	p.ExpectExit(3)
+	successor := s.hold("--ttl", "2s")
+	outlast(s.T, sharedServer, s.key, ttl) // past any deadline of the first lease
+	successor.Finish()
+	equal(s.T, "the daemon lives", isAlive(daemon.pid), true)
+}
+
+func TestLeftoversOfAKilledCommandAreNoDaemons(t *testing.T) {
+	for _, end := range []string{"kill -9 $$", "exit 130", "exit 143"} {
+		t.Run(end, func(t *testing.T) {
+			p := shared(t).start("-c", leaveDaemon+"; "+end)
+			leftover := ready(p)
+			p.Wait()
+			equal(t, "the leftover lives", isAlive(leftover.pid), false)
+		})
+	}
+}
+
+func TestWaitAllKeepsTheLockForDescendants(t *testing.T) {
+	s := shared(t)
+	p := s.start("--wait-all", "-c", "echo command $$; "+leaveDaemon+"; exit 3")
+	command, _ := strconv.Atoi(p.Await("command"))
+	ready(p)
+	awaitDeath(t, command)
+	s.expectBusy()
+	p.Stdin.Close()
+	p.ExpectExit(3)
+	s.expectFree()
+}
+
+func TestMaxRuntimeSendsTermAndThenKill(t *testing.T) {
+	s := shared(t)
+	started := time.Now()
+	holder := ready(s.start("--max-runtime", "2s", "--kill-after", "1s", "--", probe, "signals"))
+	holder.Await("signal 15.")
+	contains(t, holder.ExpectExit(124).Stderr.All(), "--max-runtime")
+	if took := time.Since(started); took < 3*time.Second {
+		t.Fatalf("the job was killed after only %v", took)
+	}
+	equal(t, "the recorded exit code", *s.status().LastRun.ExitCode, 124)
+}
+
+func TestOnLossContinueFinishesThroughAnyOutage(t *testing.T) {
+	s, server := own(t)
+	holder := s.hold("--ttl", "2s", "--on-loss", "continue")
+	server.Kill()
+	holder.Stderr.Await("the job goes on")
+	holder.Finish()
+
+	server.Start()
+	holder = s.hold("--on-loss", "continue")
+	holder.Kill()
+	s.expectBusy()
+	equal(t, "the job outlives its wrapper", isAlive(holder.pid), true)
+}
+
+func TestEachSignalArrivesOnceWhereItShould(t *testing.T) {
+	s := shared(t)
+	childLog := s.file("", 0o644)
+	holder := ready(s.with("LOG="+childLog).start("-c", `exec 3<&0; "$PROBE" signals <&3 >"$LOG" &
+		until [ -s "$LOG" ]; do sleep 0.01; done; exec "$PROBE" signals`))
+	var wantCommand, wantChild []string
+	for _, sig := range []syscall.Signal{
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGALRM,
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGTERM,
+	} {
+		line := fmt.Sprintf("signal %d.", sig)
+		holder.Signal(sig)
+		holder.Await(line)
+		if wantCommand = append(wantCommand, line); len(wantCommand) > 3 {
+			wantChild = append(wantChild, line)
+			testkit.Eventually(t, line, func() bool { return len(s.lines(childLog)) > len(wantChild) })
+		}
+	}
+	_, got, _ := strings.Cut(holder.Finish().Stdout.All(), "\n")
+	equal(t, "the command's signals", got, strings.Join(wantCommand, "\n")+"\n")
+	equal(t, "its child's signals", fmt.Sprint(s.lines(childLog)[1:]), fmt.Sprint(wantChild))
+}
+
+func TestNohupStillWorks(t *testing.T) {
+	s := shared(t)
+	holder := s.hold()
+	p := waiting(s.script(`exec nohup "$RUN" -k "$KEY" --wait 1m -- sh -c 'kill -HUP $$ $PPID; echo survived'`))
+	p.Signal(syscall.SIGHUP)
+	holder.Finish()
+	equal(t, "stdout", p.ExpectExit(0).Stdout.All(), "survived\n")
+}
+
+func TestClosedStderrDoesNotKillTheWrapper(t *testing.T) {
+	s := shared(t)
+	r, w, err := os.Pipe()
+	testkit.Must(t, err)
+	r.Close()
+	defer w.Close()
+	for code, args := range map[int][]string{3: {"-v", "-k", s.key, "-c", "exit 3"}, 64: {"--nope"}} {
+		cmd := s.command(binary, args...)
+		cmd.Stderr = w
+		testkit.Start(t, cmd).ExpectExit(code)
+	}
+	s.script(`"$RUN" -v -k "$KEY" -- sh -c 'exit 4' 2>&-`).ExpectExit(4)
+	s.expectFree()
+}
+
+func TestSignalAtAnyMomentLeavesNoOrphanAndNoLock(t *testing.T) {
+	s := at(t, sharedServer.URL()).using(releaseBinary)
+	random := rand.New(rand.NewPCG(1, 2))
+	for round := range 200 {
+		victim := func() *testkit.Process { return s.start("--wait", "1m", "-c", "sleep 100 & wait") }
+		var p *testkit.Process
+		var holder job
+		if round%2 == 0 {
+			p = victim()
+		} else {
+			holder = s.hold()
+			p = waiting(victim())
+			holder.Stdin.Close()
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(6 * time.Millisecond)))) // the moment
+		p.Signal(syscall.SIGTERM)
+		p.ExpectExit(143).Stdout.All() // an orphan would keep it open
+		if holder.Process != nil {
+			holder.ExpectExit(0)
+		}
+		equal(t, "keys left", sharedServer.Do("exists", s.key), "0")
+	}
+}

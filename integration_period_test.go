@@ -1,0 +1,129 @@
+package main
+
+import (
+	"math/rand/v2"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+// The extremes of jitter, and calendars, are tested on a simulated clock in package lock.
+func TestTwentyTicksFromFiveCallersGiveTwentyRuns(t *testing.T) {
+	const period = time.Second
+	s := shared(t).using(releaseBinary)
+	log, random := s.file("", 0o644), rand.New(rand.NewPCG(3, 4))
+	var callers []*testkit.Process
+	begin := time.Now()
+	for tick := range 20 {
+		// The first run sets the phase. Starting it mid-range leaves room for a slow machine.
+		var earliest time.Duration
+		if tick == 0 {
+			earliest = period / 4
+		}
+		offset := earliest
+		for caller := range 5 {
+			offset += time.Duration(random.Int64N(int64(period*4/10-offset)/int64(5-caller) + 1))
+			if caller == 4 {
+				offset = period * 4 / 10
+			}
+			time.Sleep(time.Until(begin.Add(time.Duration(tick)*period + offset)))
+			callers = append(callers, s.start("--once-per", "1s", "--", probe, "work", log, "10ms"))
+		}
+	}
+	for _, p := range callers {
+		p.ExpectExit(0)
+	}
+	equal(t, "runs", len(s.expectOrderlyWork(log)), 20)
+}
+
+func TestCallingTenTimesPerPeriodGivesOneRunPerPeriod(t *testing.T) {
+	s := shared(t).using(releaseBinary)
+	var runs []time.Time
+	for tick := time.Tick(100 * time.Millisecond); len(runs) < 8; <-tick {
+		asked := time.Now()
+		if s.succeed("--once-per", "1s", "--", "echo", "ran") == "ran" {
+			runs = append(runs, asked)
+		}
+	}
+	// The second run comes half a period after the first, and each later one a period on.
+	if span := runs[7].Sub(runs[0]); span < 6*time.Second || span > 7500*time.Millisecond {
+		t.Fatalf("eight runs took %v", span)
+	}
+}
+
+func TestThirtyHostsRunItOnceAndSendNoMail(t *testing.T) {
+	expectOneSilentRun(at(t, sharedServer.URL()), 30)
+}
+
+func expectOneSilentRun(s *site, hosts int) {
+	log := s.file("", 0o644)
+	var callers []*testkit.Process
+	for range hosts {
+		callers = append(callers, s.using(releaseBinary).start("--once-per", "1h", "--", probe, "work", log, "10ms"))
+	}
+	for _, p := range callers {
+		equal(s.T, "stderr", p.ExpectExit(0).Stderr.All(), "")
+	}
+	equal(s.T, "runs", len(s.expectOrderlyWork(log)), 1)
+}
+
+func TestLateSkipSaysWhoRanItAndWhenItIsDue(t *testing.T) {
+	s := shared(t)
+	s.succeed("--once-per", "8s", "--", "true")
+	testkit.Eventually(t, "the skip to be reported", func() bool {
+		p := s.start("--once-per", "8s", "--wait", "1h", "--", "false").ExpectExit(0)
+		if p.Stderr.All() != "" {
+			contains(t, p.Stderr.All(), "skipping", ", true) 2s ago", "next due at 20")
+		}
+		time.Sleep(100 * time.Millisecond)
+		return p.Stderr.All() != ""
+	})
+}
+
+func TestFailureIsNeverSilent(t *testing.T) {
+	s := shared(t)
+	s.expect(3, "", "--once-per", "1h", "-c", "exit 3")
+	s.expect(75, "and failed", "--once-per", "1h", "--", "true")
+	s.expect(0, "and failed", "--once-per", "1h", "-E", "0", "--", "false")
+}
+
+func TestCrashCountsAsFailure(t *testing.T) {
+	s := shared(t)
+	s.hold("--once-per", "1h", "--ttl", "2s").Kill()
+	testkit.Eventually(t, "the lease to end", func() bool { return sharedServer.Do("exists", s.key) == "0" })
+	s.expect(75, "and failed", "--once-per", "1h", "--", "true")
+}
+
+func TestRetryFailedGivesThePeriodBack(t *testing.T) {
+	s := shared(t)
+	s.expect(3, "", "--once-per", "1h", "--retry-failed", "-c", "exit 3")
+	equal(t, "the retry", s.succeed("--once-per", "1h", "--retry-failed", "--", "echo", "ran"), "ran")
+	equal(t, "after a success", s.succeed("--once-per", "1h", "--retry-failed", "--", "echo", "ran"), "")
+}
+
+func TestOverrunIsBusy(t *testing.T) {
+	s := shared(t)
+	s.hold("--once-per", "1s")
+	testkit.Eventually(t, "the next tick", func() bool { return s.status().NextDue.Before(time.Now()) })
+	s.expect(75, "is due, but", "--once-per", "1s", "--", "true")
+}
+
+func TestDuenessIsCheckedAtHandOver(t *testing.T) {
+	s := shared(t)
+	holder, first, second := s.hold(), s.queue("--once-per", "1h"), s.queue("--once-per", "1h", "--ttl", "1h")
+	holder.Finish()
+	ready(first)
+	equal(t, "the second's output", second.ExpectExit(0).Stdout.All(), "")
+}
+
+func TestGrantThatStartedNoJobGivesThePeriodBack(t *testing.T) {
+	s := shared(t)
+	holder, sleeper := s.hold(), s.queue("--once-per", "1h", "--ttl", "2s")
+	sleeper.Signal(syscall.SIGSTOP)
+	holder.Finish()
+	testkit.Eventually(t, "the grant to lapse", func() bool { return sharedServer.Do("exists", s.key) == "0" })
+	sleeper.Signal(syscall.SIGCONT)
+	ready(sleeper).Finish()
+}
