@@ -92,6 +92,7 @@ func TestFailureIsNeverSilent(t *testing.T) {
 func TestCrashCountsAsFailure(t *testing.T) {
 	s := shared(t)
 	s.hold("--once-per", "1h", "--ttl", "2s").Kill()
+	s.expect(75, "and failed", "--once-per", "1h", "--", "true")
 	testkit.Eventually(t, "the lease to end", func() bool { return sharedServer.Do("exists", s.key) == "0" })
 	s.expect(75, "and failed", "--once-per", "1h", "--", "true")
 }
@@ -101,6 +102,14 @@ func TestRetryFailedGivesThePeriodBack(t *testing.T) {
 	s.expect(3, "", "--once-per", "1h", "--retry-failed", "-c", "exit 3")
 	equal(t, "the retry", s.succeed("--once-per", "1h", "--retry-failed", "--", "echo", "ran"), "ran")
 	equal(t, "after a success", s.succeed("--once-per", "1h", "--retry-failed", "--", "echo", "ran"), "")
+}
+
+func TestRetryJustAfterACrashIsNotGreen(t *testing.T) {
+	s := shared(t)
+	retry := []string{"--once-per", "1h", "--retry-failed"}
+	s.hold(append(retry, "--ttl", "5s")...).Kill()
+	s.expect(75, "is held by", append(retry, "--", "true")...)
+	ready(s.queue(retry...)).Finish()
 }
 
 func TestOverrunIsBusy(t *testing.T) {

@@ -46,7 +46,7 @@ func (e *BusyError) Unwrap() error { return ErrBusy }
 type NotDueError struct {
 	// Run is that run, if it is known. Its Ended and ExitCode are not set.
 	Run     *Run
-	Failed  bool
+	Failed  bool      // it failed, or its holder has vanished
 	Now     time.Time // by the server's clock
 	NextDue time.Time
 }

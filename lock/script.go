@@ -117,6 +117,7 @@ type reply struct {
 
 	Waiters     []member   `json:"waiters"`
 	Run         *runRecord `json:"run"`
+	Failed      bool       `json:"failed"`
 	LastSuccess int64      `json:"last_success"`
 	NextDue     int64      `json:"next_due"`
 }
@@ -126,7 +127,6 @@ type runRecord struct {
 	Started  int64 `json:"started"`
 	Ended    int64 `json:"ended"`
 	ExitCode *int  `json:"exit_code"`
-	Failed   bool  `json:"failed"`
 }
 
 func (s step) call(keys []string) conn.Call {

@@ -55,7 +55,9 @@ func (c *claim) judgeRefusal(t tally) verdict {
 		return verdictOn(err)
 	}
 	if skips := t.saying(notDue); len(skips) > 0 {
-		return verdictOn(skips[0].notDueError())
+		// One server may have missed the release, or the holder's subscription.
+		sound := skips.where(func(a answer) bool { return !a.Failed })
+		return verdictOn(append(sound, skips...)[0].notDueError())
 	}
 	if clashes := t.saying(mismatch); len(clashes) > 0 {
 		return verdictOn(invalidf("%q is held %s, but was asked for %s", c.request.Key, clashes[0].Holders[0].mode(), c.me.mode()))
@@ -97,10 +99,7 @@ func (r reply) busyError() *BusyError {
 }
 
 func (r reply) notDueError() *NotDueError {
-	return &NotDueError{
-		Run: r.Run.export(), Failed: r.Run != nil && r.Run.Failed,
-		Now: timeAt(r.Now), NextDue: timeAt(r.NextDue),
-	}
+	return &NotDueError{Run: r.Run.export(), Failed: r.Failed, Now: timeAt(r.Now), NextDue: timeAt(r.NextDue)}
 }
 
 func (m member) mode() string {

@@ -64,7 +64,7 @@ local function queue_up(me)
 
   local lease = lease_of(me.id)
   if lease then return answer('granted', {member = lease}) end
-  if not is_due(me) then return end -- a waiter further ahead took the period
+  if not place_of(me.id) then return end -- a waiter further ahead took the period
 
   local reply = describe_wait(me, head)
   me.wakes = now + reply.look_in
@@ -96,9 +96,13 @@ function steps.acquire()
   if host then return join(me, host) end
   if request.must_join then return answer('ended') end
 
-  local reply = is_due(me) and queue_up(me)
+  local reply = may_be_due(me) and queue_up(me)
   if reply then return reply end
   drop_place(me.id)
   advance_and_alert()
-  return answer('not_due', {run = state.period_run, next_due = state.anchor + math.ceil(me.period / 2)})
+  return answer('not_due', {
+    run = state.period_run,
+    failed = state.period_run and state.period_run.failed or silent_run() ~= nil,
+    next_due = next_due(me.period),
+  })
 end

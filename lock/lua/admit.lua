@@ -51,10 +51,10 @@ local function advance(caller_id)
       if waiter.stranger then drop_place(id) else passed_over = passed_over + 1 end
     elseif waiter.stranger or state.paused_until then
       return waiter
-    elseif not is_due(waiter) then
+    elseif not may_be_due(waiter) then
       drop_place(id)
       tell(waiter)
-    elseif not has_room_for(waiter) or (waiter.quorum and id ~= caller_id) then
+    elseif not (is_due(waiter) and has_room_for(waiter)) or (waiter.quorum and id ~= caller_id) then
       return waiter
     else
       grant(waiter)

@@ -34,6 +34,20 @@ local function has_period(member)
   return state.period_run ~= nil and state.period_run.id == member.id
 end
 
+-- This period's run, if its holder has hung up without releasing. It has most
+-- likely crashed, though only the end of its lease will prove that.
+local function silent_run()
+  local lease = state.period_run and lease_of(state.period_run.id)
+  if lease and not is_listening(lease) then return lease end
+end
+
+-- A retry must not be skipped on account of a run that is about to count as failed.
+local function may_be_due(member)
+  if is_due(member) then return true end
+  local run = silent_run()
+  return run ~= nil and run.retry_failed == true
+end
+
 local function give_period_back(member)
   if has_period(member) then
     state.anchor, state.period_run = state.period_run.previous_anchor, nil
@@ -57,6 +71,6 @@ local function record_end(lease, ended, exit_code)
   if has_period(lease) then state.period_run.failed = exit_code ~= 0 end
 end
 
-local function next_due()
-  return state.anchor and state.anchor + math.ceil(state.period / 2)
+local function next_due(period)
+  return state.anchor and state.anchor + math.ceil(period / 2)
 end

@@ -34,6 +34,6 @@ function steps.status()
     foreign_ttl = is_foreign and redis.call('PTTL', lock_key) or nil,
     run = state.last_run,
     last_success = state.last_success,
-    next_due = next_due(),
+    next_due = next_due(state.period),
   })
 end
