@@ -12,6 +12,10 @@ import (
 	"github.com/redlock-run/redlock-run/signals"
 )
 
+// Until the lock is detached it is an ordinary lease. A crash at that point
+// should not block others for much longer than the lock was meant to last.
+const shortestAcquireTTL = 2 * time.Second
+
 type grantJSON struct {
 	Key       string `json:"key"`
 	Token     string `json:"token"`
@@ -26,6 +30,7 @@ func (in *invocation) acquire() (runner.Outcome, error) {
 	lifetime := in.duration("for", lock.MinTTL, lock.MaxSpan)
 	format, busyCode, s := in.choice("format"), in.busyCode(), in.settings()
 	request.Token, request.Replicas, request.Who = in.text("token"), s.replicas, in.who("acquire")
+	request.TTL = min(max(lifetime, shortestAcquireTTL), lock.DefaultTTL)
 	locker, err := in.open(s)
 	if err != nil {
 		return runner.Outcome{}, err
