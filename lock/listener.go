@@ -92,9 +92,10 @@ func (l *listener) subscribe(ctx context.Context, markRequested func()) (*redis.
 	if err != nil {
 		return nil, "", err
 	}
+	started := time.Now()
 	sub := l.server.Node(addr).Subscribe(ctx)
 	if err = sub.Subscribe(ctx, l.channel); err == nil {
-		markRequested()
+		defer time.AfterFunc(headStart(time.Since(started)), markRequested).Stop()
 		_, err = sub.Receive(ctx)
 	}
 	if err != nil {

@@ -62,6 +62,10 @@ func renewAckWait(ttl time.Duration) time.Duration { return min(ttl/12, 250*time
 // from an older refresh is confirmed before it is used.
 func refreshInterval(ttl time.Duration) time.Duration { return ttl / 3 }
 
+// headStart is how far a SUBSCRIBE goes ahead of the request that needs it: enough
+// to arrive first, and much less than the round trip of waiting for its answer.
+func headStart(connecting time.Duration) time.Duration { return connecting / 16 }
+
 // outageDelay grows with the outage, so that a crowd of waiters stays gentle.
 func outageDelay(lasted time.Duration) time.Duration {
 	return min(retryDelay+lasted/4, 500*time.Millisecond)

@@ -9,7 +9,8 @@ import (
 const DurationForms = "D is a duration: 90s, 1h30m, 1.5h, 7d, or a number of seconds."
 
 // JobVariables documents the job's environment.
-const JobVariables = "The job's environment gains REDLOCK_KEY, REDLOCK_TOKEN, REDLOCK_FENCE, REDLOCK_HELD and, with --slots, REDLOCK_SLOT."
+const JobVariables = "The job's environment gains REDLOCK_KEY, REDLOCK_TOKEN (names this holding), " +
+	"REDLOCK_FENCE (rises with every grant), REDLOCK_HELD (lets a nested run in) and, with --slots, REDLOCK_SLOT (0 to N-1)."
 
 // Label returns the option as --help shows it.
 func (o Option) Label() string {

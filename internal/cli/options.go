@@ -35,7 +35,7 @@ var Options = []Option{
 	{Group: "Job", Name: "wait-all", Usage: "Keep the lock until every descendant has exited."},
 	{Group: "Job", Name: "on-loss", Arg: "kill|continue", Default: "kill", Choices: []string{"kill", "continue"}, Usage: "What becomes of the job if the lock is lost. With continue, it may run twice at once."},
 
-	{Group: connection, Name: "redis", Short: "r", Arg: "URL", Default: defaultURL, Env: "REDLOCK_REDIS", Usage: "host:port, redis[s]://, valkey[s]://, unix://, redis[s]+sentinel:// or redis[s]+cluster://. Repeat it for a quorum of independent servers."},
+	{Group: connection, Name: "redis", Short: "r", Arg: "URL", Default: defaultURL, Env: "REDLOCK_REDIS", Usage: "host:port, redis[s]://, valkey[s]://, unix://, redis[s]+sentinel://H1,H2/MASTER or redis[s]+cluster://H1,H2. Repeat it for a quorum of independent servers."},
 	{Group: connection, Name: "local", Arg: "DIR", Usage: "Use no server: lock a file in DIR, for one host."},
 	{Group: connection, Name: "config", Arg: "FILE", Default: defaultConfig, Usage: "REDLOCK_NAME=value lines. Flags beat the environment, which beats this file."},
 	{Group: connection, Name: "password-file", Arg: "FILE", Env: "REDLOCK_PASSWORD_FILE", Usage: "Read again on each reconnect. Or set REDLOCK_PASSWORD."},
