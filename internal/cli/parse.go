@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"flag"
 	"io"
 	"slices"
 	"strconv"
@@ -41,60 +42,55 @@ func (c collector) Set(value string) error {
 
 func parse(args []string) (*commandLine, error) {
 	line := &commandLine{command: Commands[0], flags: map[string][]string{}}
-	// urfave/cli would take "-- status" for a subcommand, so it never sees the job.
+	// The job's words are never ours, not even "status" or "--help".
 	if end := slices.Index(args, "--"); end >= 0 {
 		args, line.job, line.hasJob = args[:end], args[end+1:], true
 	}
 
-	// It also stops at the first word that is no option, so each such word starts a new round.
-	app := newApp(line.flags, func(c *cli.Context) error {
-		args = c.Args().Slice()
-		return nil
-	})
-	for len(args) > 0 {
-		if err := app.Run(append([]string{app.Name}, args...)); err != nil {
+	set, err := newFlagSet(line.flags)
+	if err != nil {
+		return line, err
+	}
+	// Parsing stops at each word that is no option, and options may follow it.
+	for {
+		if err := set.Parse(args); err != nil {
 			return line, flagFailure(err)
 		}
-		if len(args) > 0 {
-			if err := line.addWord(args[0]); err != nil {
-				return line, err
-			}
-			args = args[1:]
+		words := cli.NewContext(nil, set, nil).Args()
+		if !words.Present() {
+			return line, line.check()
 		}
+		if err := line.addWord(words.First()); err != nil {
+			return line, err
+		}
+		args = words.Tail()
 	}
-	return line, line.check()
 }
 
-func newApp(values map[string][]string, action cli.ActionFunc) *cli.App {
-	cli.HelpFlag = nil
-	app := &cli.App{
-		Name: "redlock-run", HideHelp: true, HideVersion: true, Action: action, Writer: io.Discard,
-		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return err },
-		ExitErrHandler: func(*cli.Context, error) {},
-	}
+// newFlagSet applies urfave/cli's flags itself. App.Run would link text/template,
+// whose reflection keeps every method of go-redis and doubles the binary.
+func newFlagSet(values map[string][]string) (*flag.FlagSet, error) {
+	set := flag.NewFlagSet("redlock-run", flag.ContinueOnError)
+	set.SetOutput(io.Discard)
 	for i := range Options {
-		// As aliases, the two spellings could not be mixed.
-		for _, name := range Options[i].names() {
-			app.Flags = append(app.Flags, &cli.GenericFlag{Name: name, Value: collector{&Options[i], values}})
+		o := &Options[i]
+		definition := cli.GenericFlag{Name: o.Name, Value: collector{o, values}}
+		if o.Short != "" {
+			definition.Aliases = []string{o.Short}
+		}
+		if err := definition.Apply(set); err != nil {
+			return nil, err
 		}
 	}
-	return app
-}
-
-func (o Option) names() []string {
-	if o.Short == "" {
-		return []string{o.Name}
-	}
-	return []string{o.Short, o.Name}
+	return set, nil
 }
 
 // Spellings returns the option's forms, as they are typed.
 func (o Option) Spellings() []string {
-	var spellings []string
-	for _, name := range o.names() {
-		spellings = append(spellings, spell(name))
+	if o.Short == "" {
+		return []string{spell(o.Name)}
 	}
-	return spellings
+	return []string{spell(o.Short), spell(o.Name)}
 }
 
 func spell(name string) string {
