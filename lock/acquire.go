@@ -57,9 +57,7 @@ func (w *waiter) wait(ctx context.Context) (Instant, error) {
 		if v.isFinal {
 			return 0, v.err
 		}
-		if v.hasVotes {
-			w.undo(ctx)
-		}
+		w.undo(ctx)
 
 		if v.grace != previous.grace {
 			since = w.sent
@@ -152,7 +150,6 @@ func (w *waiter) accept(ctx context.Context, v verdict) (Instant, error) {
 		err = conn.Wrap(w.panel[0].server.String(), slow)
 	}
 	if err != nil {
-		w.undo(ctx)
 		w.me = asked
 		w.me.Look++ // a hand-over that is still on its way is void now
 	}

@@ -87,7 +87,7 @@ func (c *claim) retake(ctx context.Context, request step, limit time.Duration) {
 	})
 }
 
-// undo returns the grants of a round that did not win the lock.
+// undo returns whatever was granted in a round that did not win the lock.
 func (c *claim) undo(ctx context.Context) {
 	request := c.step("release")
 	request.Undo = c.isQuorum()
@@ -95,7 +95,7 @@ func (c *claim) undo(ctx context.Context) {
 		if s.last == "" || s.last == busy || s.last == settling {
 			return reply{}, nil
 		}
-		s.epoch, s.hasCounted = "", false
+		s.last, s.epoch, s.hasCounted = "", "", false
 		r, _, err := s.eval(ctx, s.call(request))
 		return r, err
 	})

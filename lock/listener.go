@@ -95,7 +95,7 @@ func (l *listener) subscribe(ctx context.Context, markRequested func()) (*redis.
 	started := time.Now()
 	sub := l.server.Node(addr).Subscribe(ctx)
 	if err = sub.Subscribe(ctx, l.channel); err == nil {
-		defer time.AfterFunc(headStart(time.Since(started)), markRequested).Stop()
+		time.AfterFunc(headStart(time.Since(started)), markRequested)
 		_, err = sub.Receive(ctx)
 	}
 	if err != nil {

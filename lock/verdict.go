@@ -10,11 +10,10 @@ import (
 type verdict struct {
 	grant *reply
 
-	err      error
-	isFinal  bool          // looking again is pointless
-	grace    time.Duration // how long even a caller that does not wait goes on looking
-	lookIn   time.Duration
-	hasVotes bool // some servers granted the lock, but too few
+	err     error
+	isFinal bool          // looking again is pointless
+	grace   time.Duration // how long even a caller that does not wait goes on looking
+	lookIn  time.Duration
 }
 
 // judge weighs the servers' answers to acquire.
@@ -25,9 +24,7 @@ func (c *claim) judge(t tally) verdict {
 	if grant := c.elect(t.saying(granted)); grant != nil {
 		return verdict{grant: grant}
 	}
-	v := c.judgeRefusal(t)
-	v.hasVotes = len(t.saying(granted)) > 0
-	return v
+	return c.judgeRefusal(t)
 }
 
 // elect returns the grant of a majority, with the highest fence and anchor among them.

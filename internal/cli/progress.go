@@ -38,11 +38,12 @@ func (in *invocation) showProgress(request *lock.Request) (stop func()) {
 			select {
 			case reason := <-reasons:
 				isOutage := errors.Is(reason, lock.ErrUnavailable)
-				if isLive {
+				switch {
+				case isLive:
 					redraw(describeWait(key, reason))
-				} else if isOutage != wasOutage || time.Since(reported) >= progressInLog {
+				case isOutage != wasOutage || time.Since(reported) >= progressInLog:
 					in.log.Info(describeWait(key, reason))
-				} else {
+				default:
 					continue
 				}
 				reported, wasOutage = time.Now(), isOutage

@@ -10,7 +10,7 @@ import (
 
 func TestDurationsAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"90": 90 * time.Second, "0.5": 500 * time.Millisecond, "010": 10 * time.Second, " 90S ": 90 * time.Second,
+		"90": 90 * time.Second, "0.5": 500 * time.Millisecond, "010": 10 * time.Second, "  90S\r\n": 90 * time.Second,
 		"1h30m": 90 * time.Minute, "1H30M": 90 * time.Minute, "1.5h": 90 * time.Minute, "7d": 168 * time.Hour, "250MS": 250 * time.Millisecond,
 	} {
 		if got, err := parseDuration(text); err != nil || got != want {
