@@ -115,11 +115,13 @@ func (r *run) start(env []string) error {
 		terminal = r.terminal.FD
 	}
 	if err := r.job.Start(r.Command, env, terminal); err != nil {
-		r.terminal.ReclaimIfAbandoned() // the child takes it before it tries to exec
+		if terminal != proc.NoTerminal {
+			r.terminal.ReclaimIfAbandoned() // the child took it before it tried to exec
+		}
 		return err
 	}
 	if terminal != proc.NoTerminal {
-		r.terminal.Lend(r.job.PID)
+		r.terminal.NoteLent(r.job.PID)
 	}
 	r.caught.CatchRest()
 	return nil

@@ -48,8 +48,15 @@ func (t *Terminal) IsLent() bool { return t.borrower != 0 }
 
 // Lend puts a process group in the foreground.
 func (t *Terminal) Lend(group int) {
-	t.borrower = group
+	t.NoteLent(group)
 	t.setForeground(group)
+}
+
+// NoteLent records that a group, which has started, took the terminal itself.
+func (t *Terminal) NoteLent(group int) {
+	t.borrower = group
+	// To take it back from the background, SIGTTOU must be ignored; caught is not enough.
+	signal.Ignore(unix.SIGTTOU)
 }
 
 // Reclaim takes the terminal back from the borrower, or from a group that has
@@ -64,7 +71,7 @@ func (t *Terminal) Reclaim() {
 // ReclaimIfAbandoned takes the terminal back if nobody is left to receive Ctrl-C.
 func (t *Terminal) ReclaimIfAbandoned() {
 	if group, ok := foreground(t.FD); ok && hasEnded(group) {
-		t.borrower = group
+		t.NoteLent(group)
 		t.Reclaim()
 	}
 }
@@ -72,8 +79,5 @@ func (t *Terminal) ReclaimIfAbandoned() {
 func hasEnded(group int) bool { return errors.Is(unix.Kill(-group, 0), unix.ESRCH) }
 
 func (t *Terminal) setForeground(group int) {
-	// From the background, the call needs SIGTTOU ignored; caught is not enough.
-	// The job has started by now, so it does not inherit this.
-	signal.Ignore(unix.SIGTTOU)
 	_ = unix.IoctlSetPointerInt(t.FD, unix.TIOCSPGRP, group) // the terminal or the group may be gone
 }
