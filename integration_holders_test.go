@@ -33,6 +33,12 @@ func TestSlotsAreUniqueAndEachHasItsOwnLease(t *testing.T) {
 	s.expectFree()
 }
 
+func TestOneSlotIsAnExclusiveLockWithSlotZero(t *testing.T) {
+	s := shared(t)
+	equal(t, "the slot", s.hold("--slots", "1").slot, "0")
+	s.expectBusy()
+}
+
 func TestReadersCannotStarveAWriter(t *testing.T) {
 	s := shared(t)
 	early := []job{s.hold("-s"), s.hold("-s")}

@@ -35,6 +35,9 @@ func (l *Locker) newClaim(request Request) *claim {
 		RetryFailed: request.RetryFailed,
 		Quorum:      c.isQuorum(),
 	}
+	if request.Slots == 1 { // an exclusive lock, for a caller that expects a slot
+		c.me.Slot = new(0)
+	}
 
 	var ctx context.Context
 	ctx, c.stopListening = context.WithCancel(context.Background())

@@ -56,11 +56,11 @@ func (in *invocation) run() (runner.Outcome, error) {
 
 // request reads the options that the main job and acquire share.
 func (in *invocation) request() lock.Request {
-	return lock.Request{
-		Key:   in.required("key"),
-		Wait:  in.duration("wait", 0, lock.MaxSpan),
-		Slots: in.integer("slots", 1, lock.MaxSlots),
+	r := lock.Request{Key: in.required("key"), Wait: in.duration("wait", 0, lock.MaxSpan)}
+	if in.has("slots") {
+		r.Slots = in.integer("slots", 1, lock.MaxSlots)
 	}
+	return r
 }
 
 func (in *invocation) runRequest() lock.Request {

@@ -30,7 +30,7 @@ local function grant(waiter)
   drop_place(waiter.id)
   waiter.kind, waiter.since, waiter.ticket, waiter.wakes = 'run', now, nil, nil
   waiter.fence = successor(state.fence)
-  waiter.slot = waiter.slots > 1 and free_slot(waiter) or nil
+  waiter.slot = waiter.slots > 1 and free_slot(waiter) or waiter.slot
   waiter.anchor = waiter.period and next_anchor(waiter.period)
   waiter.is_vote = waiter.quorum -- the winner of a majority commits when it renews
   put_lease(waiter)
