@@ -1,0 +1,100 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+// bench is what every row works with.
+type bench struct {
+	t       testkit.T
+	rounds  int
+	binary  string          // redlock-run
+	stamper string          // job/job.c
+	server  *testkit.Server // the product's
+	product tool
+	tools   []tool // the product and its peers
+	report  *report
+}
+
+func newBench(t testkit.T, o options) *bench {
+	b := &bench{t: t, rounds: o.rounds, binary: o.binary, server: testkit.StartServer(t)}
+	if b.binary == "" {
+		b.binary = testkit.BuildRelease(t)
+	}
+	b.binary = b.locate(b.binary)
+	b.stamper = filepath.Join(t.TempDir(), "job")
+	b.output("gcc", "-O2", "-static", "-o", b.stamper, source("job/job.c"))
+
+	b.product = b.redlockRun(b.server)
+	b.tools = []tool{b.product}
+	if slices.ContainsFunc(o.rows, func(r row) bool { return r.group == "peers" }) {
+		for _, name := range o.peers {
+			b.tools = append(b.tools, b.peer(name))
+		}
+	}
+	b.server.Settled()
+	for _, tool := range b.tools {
+		b.runTrue(tool) // fills the page cache and the server's script cache
+	}
+	b.report = &report{machine: b.describeMachine()}
+	return b
+}
+
+// run measures a row, and ends whatever it started, so that the next has the machine to itself.
+func (b *bench) run(r row) {
+	s := &scope{outer: b.t}
+	b.t.Cleanup(s.Close)
+	defer s.Close()
+	scoped := *b
+	scoped.t = s
+	r.measure(&scoped)
+}
+
+// scope has clean-ups of its own, and fails as the T around it does.
+type scope struct {
+	testkit.Program
+	outer testkit.T
+}
+
+func (s *scope) Fatalf(format string, args ...any) { s.outer.Fatalf(format, args...) }
+
+// job returns a command that lasts for d, and prints its span.
+func (b *bench) job(d time.Duration) []string {
+	return []string{b.stamper, strconv.FormatInt(d.Microseconds(), 10)}
+}
+
+// runTrue returns how long a tool takes to wrap /bin/true in a free lock.
+func (b *bench) runTrue(tool tool) time.Duration {
+	return b.elapsed(tool.command(newKey(), "/bin/true"))
+}
+
+var keysMade atomic.Int64
+
+// newKey returns a lock with no history.
+func newKey() string { return fmt.Sprint("lock-", keysMade.Add(1)) }
+
+func source(path string) string { return filepath.Join(testkit.Root(), "bench", path) }
+
+// locate searches PATH once, so that no run is charged for that.
+func (b *bench) locate(program string) string {
+	path, err := exec.LookPath(program)
+	testkit.Must(b.t, err)
+	return path
+}
+
+// output runs a command that must succeed.
+func (b *bench) output(name string, args ...string) string {
+	output, err := exec.Command(name, args...).CombinedOutput()
+	if err != nil {
+		b.t.Fatalf("%s %q: %v\n%s", name, args, err, output)
+	}
+	return string(output)
+}

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+)
+
+// A unit writes a figure for people.
+type unit func(float64) string
+
+func duration(nanoseconds float64) string {
+	switch ms := nanoseconds / 1e6; {
+	case ms >= 1000:
+		return fmt.Sprintf("%.2f s", ms/1000)
+	case ms >= 100:
+		return fmt.Sprintf("%.0f ms", ms)
+	case ms >= 10:
+		return fmt.Sprintf("%.1f ms", ms)
+	default:
+		return fmt.Sprintf("%.2f ms", ms)
+	}
+}
+
+func count(n float64) string {
+	if whole := int(math.Round(n)); whole >= 1000 {
+		return fmt.Sprintf("%d,%03d", whole/1000, whole%1000)
+	}
+	return tenths(n)
+}
+
+func megabytes(bytes float64) string  { return tenths(bytes/1e6) + " MB" }
+func percent(fraction float64) string { return tenths(100*fraction) + "%" }
+
+func tenths(n float64) string { return strconv.FormatFloat(math.Round(10*n)/10, 'f', -1, 64) }
