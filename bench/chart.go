@@ -21,8 +21,8 @@ const (
 	panelWidth   = 410
 	panelHeight  = 140
 	footerHeight = 20
-	barLeft      = 100
-	barLongest   = 220
+	barLeft      = 110
+	barLongest   = 210
 	barHeight    = 14
 	barPitch     = 22
 )

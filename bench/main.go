@@ -87,13 +87,17 @@ func parseOptions() (options, error) {
 	if o.rounds < 1 {
 		return o, fmt.Errorf("-rounds must be at least 1, not %d", o.rounds)
 	}
-	for _, name := range flag.Args() {
+	names := flag.Args()
+	if len(names) == 0 {
+		names = []string{"peers", "scale"} // the soak takes three minutes, and a quiet machine
+	}
+	for _, name := range names {
 		if !slices.ContainsFunc(rows, func(r row) bool { return r.isCalled(name) }) {
 			return o, fmt.Errorf("no row or group is called %q; see -help, and put options first", name)
 		}
 	}
 	for _, r := range rows {
-		if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), r.isCalled) {
+		if slices.ContainsFunc(names, r.isCalled) {
 			o.rows = append(o.rows, r)
 		}
 	}
@@ -114,7 +118,7 @@ func parsePeers(list string) (peers []toolName, err error) {
 }
 
 func usage() {
-	fmt.Fprint(os.Stderr, "usage: scripts/bench [options] [GROUP|ROW...]\n\nGroups and their rows (default: all):")
+	fmt.Fprint(os.Stderr, "usage: scripts/bench [options] [GROUP|ROW...]\n\nGroups and their rows (default: peers and scale):")
 	for i, r := range rows {
 		if i == 0 || r.group != rows[i-1].group {
 			fmt.Fprintf(os.Stderr, "\n  %-6s", r.group+":")
