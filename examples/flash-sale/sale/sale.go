@@ -66,7 +66,7 @@ func Run(t testkit.T, checkout time.Duration, wrapper func(buyer int) []string) 
 	start := time.Now()
 	outcomes := crowd(func(buyer int) error {
 		argv := slices.Concat(wrapper(buyer), job)
-		cmd := exec.Command(argv[0], argv[1:]...) //nolint:gosec // running the caller's wrapper is the point
+		cmd := exec.Command(argv[0], argv[1:]...)
 		cmd.Env, cmd.Stdout, cmd.Stderr = env, ledger, complaints
 		return cmd.Run()
 	})
@@ -122,7 +122,7 @@ func (r *Result) tally(ledger string) {
 // openLog opens a file for appending, which keeps all writers' lines whole and in order.
 func openLog(t testkit.T, dir, name string) *os.File {
 	t.Helper()
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600) //nolint:gosec // our own directory
+	file, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	testkit.Must(t, err)
 	t.Cleanup(func() { _ = file.Close() })
 	return file
@@ -130,7 +130,7 @@ func openLog(t testkit.T, dir, name string) *os.File {
 
 func read(t testkit.T, path string) string {
 	t.Helper()
-	text, err := os.ReadFile(path) //nolint:gosec // our own directory
+	text, err := os.ReadFile(path)
 	testkit.Must(t, err)
 	return string(text)
 }
