@@ -6,7 +6,8 @@ import (
 )
 
 // The scripts are static. urfave/cli's own run the program with the words typed
-// so far, which after "--" would start the job.
+// so far, which after "--" would start the job. For the same reason, a job's
+// arguments complete as files and not by its own rules, which may run it.
 func (in *invocation) completion() error {
 	switch strings.ToLower(strings.Join(in.operands, "")) {
 	case "bash":
@@ -27,6 +28,17 @@ func subcommandNames(separator string) string {
 	return strings.Join(names, separator)
 }
 
+// valuedOptions returns the options after which "status" is a value and no subcommand.
+func valuedOptions(separator string) string {
+	var spellings []string
+	for _, o := range Options {
+		if o.Arg != "" {
+			spellings = append(spellings, o.Spellings()...)
+		}
+	}
+	return strings.Join(spellings, separator)
+}
+
 // words returns what may be typed as an argument of the command, besides options.
 func (c Command) words() string {
 	switch c.Name {
@@ -45,93 +57,127 @@ func (o Option) summary() string {
 	return strings.TrimSuffix(first, ".")
 }
 
-func bashCompletion() string {
-	var values, commands strings.Builder
-	for _, o := range Options {
-		pattern := strings.Join(o.Spellings(), "|")
-		if o.takesPath() {
-			fmt.Fprintf(&values, "    %s) compopt -o default; return ;;\n", pattern)
-		} else if o.Arg != "" {
-			fmt.Fprintf(&values, "    %s) words='%s' ;;\n", pattern, strings.Join(o.Choices, " "))
-		}
-	}
-	for _, c := range Commands {
-		words := strings.Fields(c.words())
-		for _, o := range c.Options() {
-			words = append(words, "--"+o.Name)
-		}
-		fmt.Fprintf(&commands, "    '%s') words='%s' ;;\n", c.Name, strings.Join(words, " "))
-	}
-	return fmt.Sprintf(`_redlock_run() {
-  local current=${COMP_WORDS[COMP_CWORD]} command='' words='' i
+// Bash splits words at "=" and ":", and the version in macOS has no compopt.
+const bashScript = `_redlock_run() {
+  local previous=${COMP_WORDS[COMP_CWORD - 1]} command='' words='' i
+  [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
   COMPREPLY=()
   for ((i = 1; i < COMP_CWORD; i++)); do
     case ${COMP_WORDS[i]} in
       --)
-        compopt -o default 2>/dev/null
-        ((i + 1 == COMP_CWORD)) && COMPREPLY=($(compgen -c -- "$current"))
+        compopt -o default -o filenames 2>/dev/null
+        if ((i + 1 == COMP_CWORD)); then
+          local IFS=$'\n'
+          COMPREPLY=($(compgen -c -- "$2"))
+        fi
         return 0 ;;
-      %s) command=${command:-${COMP_WORDS[i]}} ;;
+      %s)
+        case ${COMP_WORDS[i - 1]} in
+          =|:|%s) ;;
+          *) command=${command:-${COMP_WORDS[i]}} ;;
+        esac ;;
     esac
   done
   case $command in
 %s  esac
-  case ${COMP_WORDS[COMP_CWORD - 1]} in
+  case $previous in
+    :) words='' ;;
 %s  esac
-  COMPREPLY=($(compgen -W "$words" -- "$current"))
+  COMPREPLY=($(compgen -W "$words" -- "$2"))
 }
 complete -F _redlock_run redlock-run
-`, subcommandNames("|"), &commands, &values)
+`
+
+func bashCompletion() string {
+	var commands, values strings.Builder
+	for _, c := range Commands {
+		words := strings.Fields(c.words())
+		for _, o := range c.Options() {
+			words = append(words, spell(o.Name))
+		}
+		fmt.Fprintf(&commands, "    '%s') words='%s' ;;\n", c.Name, strings.Join(words, " "))
+	}
+	for _, o := range Options {
+		pattern := strings.Join(o.Spellings(), "|")
+		if o.takesPath() {
+			fmt.Fprintf(&values, "    %s) words=''; compopt -o default 2>/dev/null ;;\n", pattern)
+		} else if o.Arg != "" {
+			fmt.Fprintf(&values, "    %s) words='%s' ;;\n", pattern, strings.Join(o.Choices, " "))
+		}
+	}
+	return fmt.Sprintf(bashScript, subcommandNames("|"), valuedOptions("|"), &commands, &values)
 }
 
+// The last line lets the script be either autoloaded or sourced.
+const zshScript = `#compdef redlock-run
+_redlock-run() {
+  local command i
+  for ((i = 2; i < CURRENT; i++)); do
+    case $words[i] in
+      (--)
+        if ((i + 1 < CURRENT)) || [[ $PREFIX == */* ]]; then _files; else _command_names -e; fi
+        return ;;
+      (%s) command=${command:-$words[i]} ;;
+      (%s) ((i++)) ;;
+    esac
+  done
+  case $command in
+%s  esac
+}
+if [[ $funcstack[1] == _redlock-run ]]; then _redlock-run "$@"; else compdef _redlock-run redlock-run; fi
+`
+
 func zshCompletion() string {
-	escape := strings.NewReplacer("[", `\[`, "]", `\]`, ":", `\:`)
 	var commands strings.Builder
 	for _, c := range Commands {
 		fmt.Fprintf(&commands, "    ('%s') _arguments", c.Name)
 		for _, o := range c.Options() {
-			var value string
-			switch {
-			case o.takesPath():
-				value = ":" + o.Arg + ":_files"
-			case len(o.Choices) > 0:
-				value = ":value:(" + strings.Join(o.Choices, " ") + ")"
-			case o.Arg != "":
-				value = ":" + o.Arg + ": "
-			}
 			for _, spelling := range o.Spellings() {
-				fmt.Fprintf(&commands, " \\\n      %s", shellQuote("*"+spelling+"["+escape.Replace(o.summary())+"]"+value))
+				fmt.Fprintf(&commands, " \\\n      %s", shellQuote(zshSpec(o, spelling)))
 			}
 		}
 		fmt.Fprintf(&commands, " \\\n      '*:argument:(%s)' ;;\n", c.words())
 	}
-	return fmt.Sprintf(`#compdef redlock-run
-_redlock-run() {
-  local end=${words[(i)--]}
-  if ((end < CURRENT)); then
-    shift $end words
-    ((CURRENT -= end))
-    _normal
-    return
-  fi
-  case "${${words[2,CURRENT-1]}[(r)(%s)]}" in
-%s  esac
-}
-if [[ $funcstack[1] == _redlock-run ]]; then _redlock-run "$@"; else compdef _redlock-run redlock-run; fi
-`, subcommandNames("|"), &commands)
+	return fmt.Sprintf(zshScript, subcommandNames("|"), valuedOptions("|"), &commands)
 }
 
-func fishCompletion() string {
-	var out strings.Builder
-	out.WriteString(`function __redlock_run_in
-    set -l words (commandline -opc)
-    contains -- -- $words; and return 1
-    set -l found (string match -r -- '^(?:` + subcommandNames("|") + `)$' $words)
-    test "$found[1]" = "$argv[1]"
+// zshSpec describes one spelling of an option to _arguments.
+func zshSpec(o Option, spelling string) string {
+	help := "[" + strings.NewReplacer("[", `\[`, "]", `\]`, ":", `\:`).Replace(o.summary()) + "]"
+	action := " " // only show the value's name
+	switch {
+	case o.Arg == "":
+		return "*" + spelling + help
+	case o.takesPath():
+		action = "_files"
+	case len(o.Choices) > 0:
+		action = "(" + strings.Join(o.Choices, " ") + ")"
+	}
+	if strings.HasPrefix(spelling, "--") {
+		spelling += "=" // the value may follow an equals sign
+	}
+	return "*" + spelling + help + ":" + o.Arg + ":" + action
+}
+
+const fishScript = `function __redlock_run_in
+    set -l command ''
+    set -l previous ''
+    for word in (commandline -opc)
+        test "$word" = --; and return 1
+        if test -z "$command"; and contains -- $word %s; and not contains -- $previous %s
+            set command $word
+        end
+        set previous $word
+    end
+    test "$command" = "$argv[1]"
 end
 complete -c redlock-run -n 'test (commandline -opc)[-1] = --' -a '(__fish_complete_command)'
 complete -c redlock-run -n 'not contains -- -- (commandline -opc)' -f
-`)
+`
+
+func fishCompletion() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, fishScript, subcommandNames(" "), valuedOptions(" "))
 	for _, c := range Commands {
 		start := fmt.Sprintf("complete -c redlock-run -n '__redlock_run_in %s'", c.Name)
 		if c.words() != "" {
