@@ -35,6 +35,6 @@ func (p *markdownPage) table(heading entry, rows []entry) {
 }
 
 // literal matches what is typed as it stands: options, variables, URLs and paths.
-var literal = regexp.MustCompile(`--[a-z-]*|REDLOCK_[\w=]+|\S+://([\d.:]*\d)?|/etc/\S*\w`)
+var literal = regexp.MustCompile(`--[a-z-]*|REDLOCK_[\w=]+|\S+://(\S*\w)?|/etc/\S*\w`)
 
 func markLiterals(text string) string { return literal.ReplaceAllString(text, "`$0`") }
