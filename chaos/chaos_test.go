@@ -1,0 +1,116 @@
+//go:build linux
+
+package chaos
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redlock-run/redlock-run/chaos/history"
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+var (
+	seed      = flag.Uint64("seed", 0, "repeat the choices of an earlier run")
+	minTime   = flag.Duration("for", 6*time.Second, "inject faults for at least this long")
+	minJobs   = flag.Int64("jobs", 0, "go on until this many jobs have run")
+	minFaults = flag.Int64("faults", 0, "go on until this many faults have hit")
+)
+
+var chosenSeed = sync.OnceValue(func() uint64 { return cmp.Or(*seed, rand.Uint64N(1e9)) })
+
+var releaseBinary, jobBinary string
+
+// TestMain builds first, so that the mutants find all but their mutation in the cache.
+func TestMain(m *testing.M) {
+	var program testkit.Program
+	defer program.Close()
+	releaseBinary = testkit.BuildRelease(&program)
+	jobBinary = testkit.Build(&program, filepath.Join(testkit.Root(), "chaos", "job"), "job", "-ldflags", "-s -w")
+	m.Run()
+}
+
+func TestPromisesHoldUnderChaos(t *testing.T) {
+	t.Parallel()
+	t.Logf("seed %d", chosenSeed())
+	d := newDice(chosenSeed())
+
+	var progress progress
+	var subtests sync.WaitGroup // t.Parallel would run only as many at once as there are cores
+	for _, top := range topologies {
+		s := scenario{wrapper: releaseBinary, topology: top, modes: top.modes, faults: top.faults, dice: d.fork()}
+		subtests.Go(func() {
+			t.Run(top.name, func(t *testing.T) {
+				a := s.start(t)
+				progress.follow(a)
+				h := a.finish()
+				t.Log(summarize(h))
+				progress.finalJobs.Add(int64(len(h.Jobs)))
+				progress.finalFaults.Add(int64(len(h.Faults)))
+				judge(t, h)
+			})
+		})
+	}
+	subtests.Wait()
+	t.Logf("in all: %d jobs, %d faults", progress.finalJobs.Load(), progress.finalFaults.Load())
+}
+
+// progress counts over all arenas.
+type progress struct{ jobs, faults, finalJobs, finalFaults atomic.Int64 }
+
+// follow returns when the run has been long enough.
+func (p *progress) follow(a *arena) {
+	var jobs, faults int
+	isEnough := func() bool { return p.jobs.Load() >= *minJobs && p.faults.Load() >= *minFaults }
+	for time.Sleep(*minTime); !isEnough() && !a.t.Failed(); time.Sleep(100 * time.Millisecond) {
+		a.locked(func() {
+			p.jobs.Add(int64(a.jobs - jobs))
+			p.faults.Add(int64(len(a.record.Faults) - faults))
+			jobs, faults = a.jobs, len(a.record.Faults)
+		})
+	}
+}
+
+func judge(t *testing.T, h history.History) {
+	const shown = 5
+	violations := h.Check()
+	for _, v := range violations[:min(len(violations), shown)] {
+		t.Errorf("-seed %d: %s", chosenSeed(), h.Explain(v))
+	}
+	if len(violations) > shown {
+		t.Errorf("and %d more violations", len(violations)-shown)
+	}
+}
+
+func summarize(h history.History) string {
+	jobs, exits, faults := map[string]int{}, map[int]int{}, map[string]int{}
+	for _, job := range h.Jobs {
+		jobs[strings.TrimPrefix(h.Calls[job.Call].Lock.Key, tag)]++
+	}
+	for _, call := range h.Calls {
+		exits[call.Exit]++
+	}
+	for _, fault := range h.Faults {
+		faults[fault.Name]++
+	}
+	return fmt.Sprintf("\n%d jobs: %s\n%d calls, by exit: %s\n%d faults: %s",
+		len(h.Jobs), list(jobs), len(h.Calls), list(exits), len(h.Faults), list(faults))
+}
+
+func list[K cmp.Ordered](counts map[K]int) string {
+	var items []string
+	for _, key := range slices.Sorted(maps.Keys(counts)) {
+		items = append(items, fmt.Sprintf("%v (%d)", key, counts[key]))
+	}
+	return strings.Join(items, ", ")
+}

@@ -1,0 +1,68 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Grant is what a wrapper told its job.
+type Grant struct {
+	Token string
+	Fence int64
+	Slot  int
+}
+
+// Beat proves that a process of some job was alive at a moment.
+type Beat struct {
+	Call int
+	Grant
+	At Instant
+}
+
+const beatFormat = "%d %s %d %d %d\n"
+
+// String returns the beat as a line of a journal.
+func (b Beat) String() string {
+	return fmt.Sprintf(beatFormat, b.Call, b.Token, b.Fence, b.Slot, b.At)
+}
+
+// Job is all the processes that one call ran under one grant. Its span runs
+// from their first beat to their last, so it lies within their true lifetime:
+// a slow machine can hide an overlap, but never invent one.
+type Job struct {
+	Span
+	Call int
+	Grant
+}
+
+// ParseJobs folds a journal of beats into jobs, in the order in which they started.
+func ParseJobs(journal []byte) ([]Job, error) {
+	spans := map[Job]Span{}
+	for line := range bytes.Lines(journal) {
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break // it is still being written
+		}
+		var job Job
+		var at Instant
+		if _, err := fmt.Sscanf(string(line), beatFormat, &job.Call, &job.Token, &job.Fence, &job.Slot, &at); err != nil {
+			return nil, fmt.Errorf("beat %q: %w", line, err)
+		}
+		span := cmp.Or(spans[job], Span{at, at})
+		spans[job] = Span{min(span.From, at), max(span.To, at)}
+	}
+	jobs := slices.Collect(maps.Keys(spans))
+	for i, job := range jobs {
+		jobs[i].Span = spans[job]
+	}
+	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.From, b.From) })
+	return jobs, nil
+}
+
+// What a job prints, so that a fault can choose its victim.
+const (
+	Running = "running"
+	Mature  = "mature" // every group that it made is a second old
+)

@@ -1,0 +1,50 @@
+package history
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// How far a timeline looks back for faults, and for other jobs of the same lock.
+const (
+	faultHorizon = Instant(6 * time.Second)
+	jobHorizon   = Instant(time.Second)
+)
+
+// Explain describes a violation and what led up to it, in seconds from it.
+func (h History) Explain(v Violation) string {
+	type row struct {
+		Span
+		text string
+	}
+	var rows []row
+	for _, fault := range h.Faults {
+		if fault.overlaps(Span{v.At - faultHorizon, v.At}) {
+			rows = append(rows, row{fault.Span, fmt.Sprintf("fault: %s: %s", fault.Name, fault.Target)})
+		}
+	}
+	for _, call := range v.Calls {
+		text := fmt.Sprintf("call %d: %s: exit %d", call.ID, call.Options, call.Exit)
+		for line := range strings.Lines(call.Stderr) {
+			text += fmt.Sprintf("\n%21s%s", "", strings.TrimSpace(line))
+		}
+		rows = append(rows, row{call.Span, text})
+	}
+	for _, job := range h.Jobs {
+		isNear := job.overlaps(Span{v.At - jobHorizon, v.At})
+		if slices.ContainsFunc(v.Calls, func(c Call) bool { return c.ID == job.Call || isNear && c.Lock == h.Calls[job.Call].Lock }) {
+			rows = append(rows, row{job.Span, fmt.Sprintf("job of call %d: token %.8s, fence %d, slot %d", job.Call, job.Token, job.Fence, job.Slot)})
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.From, b.From) })
+
+	var text strings.Builder
+	fmt.Fprintf(&text, "broken: %s: %s", v.Rule, v.Detail)
+	for _, r := range rows {
+		fmt.Fprintf(&text, "\n%+8.3f %+8.3f  %s", time.Duration(r.From-v.At).Seconds(), time.Duration(r.To-v.At).Seconds(), r.text)
+	}
+	return text.String()
+}

@@ -1,0 +1,93 @@
+//go:build linux
+
+package chaos
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redlock-run/redlock-run/chaos/history"
+	"github.com/redlock-run/redlock-run/internal/testkit"
+)
+
+// mutant is the product with one protection removed.
+type mutant struct {
+	name           string
+	file, old, new string
+	fault          fault // that calls for the protection
+}
+
+var mutants = []mutant{
+	{
+		name: "renewal", // the holder believes that it has renewed
+		file: "lock/lease.go",
+		old:  `err := c.renew(ctx, c.step("renew"), limit, noAcks(renewAckWait(ttl)))`,
+		new:  `err, _ := error(nil), limit`,
+
+		fault: termWaiter,
+	},
+	{
+		name: "token comparison", // a release ends whichever lease it finds
+		file: "lock/lua/release.lua",
+		old:  `local lease = lease_of(me.id)`,
+		new:  `local lease = all_leases(0)[1]`,
+
+		fault: termWaiter,
+	},
+	{
+		name: "dead man's switch",
+		file: "runner/runner.go",
+		old:  `proc.Prepare(!config.ContinueOnLoss)`,
+		new:  `proc.Prepare(false)`,
+
+		fault: killHolder,
+	},
+}
+
+// outlasting has only jobs that outlast their lease, so that a mutant soon shows.
+var outlasting = mode{exclusive.lock, exclusive.callers, func(c *caller) {
+	c.run(plan{ttl: time.Second, wait: forever, length: 2 * time.Second, child: childInGroup})
+}}
+
+func TestCheckerCatchesRemovedProtection(t *testing.T) {
+	t.Parallel()
+	var subtests sync.WaitGroup
+	for _, m := range mutants {
+		subtests.Go(func() {
+			t.Run(m.name, func(t *testing.T) {
+				a := scenario{
+					wrapper: m.build(t), topology: single,
+					modes: []mode{outlasting}, faults: []fault{m.fault}, dice: newDice(chosenSeed()),
+				}.start(t)
+				testkit.Eventually(t, "the checker to see two jobs at once", func() bool {
+					time.Sleep(200 * time.Millisecond)
+					return slices.ContainsFunc(a.history().Check(), func(v history.Violation) bool { return v.Rule == history.Exclusion })
+				})
+			})
+		})
+	}
+	subtests.Wait()
+}
+
+func (m mutant) build(t *testing.T) string {
+	original := filepath.Join(testkit.Root(), m.file)
+	source, err := os.ReadFile(original)
+	testkit.Must(t, err)
+	if count := strings.Count(string(source), m.old); count != 1 {
+		t.Fatalf("the mutation no longer applies: %s has %q %d times, want once", m.file, m.old, count)
+	}
+
+	dir := t.TempDir()
+	mutated, overlay := filepath.Join(dir, "mutated"), filepath.Join(dir, "overlay.json")
+	mapping, err := json.Marshal(map[string]any{"Replace": map[string]string{original: mutated}})
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(mutated, []byte(strings.Replace(string(source), m.old, m.new, 1)), 0o600))
+	testkit.Must(t, os.WriteFile(overlay, mapping, 0o600))
+	return testkit.BuildRelease(t, "-overlay", overlay)
+}
