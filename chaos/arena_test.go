@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,7 +23,11 @@ type scenario struct {
 	modes    []mode
 	faults   []fault
 	dice     dice
+	tally    *tally
 }
+
+// tally counts as a run goes on. Scenarios may share one.
+type tally struct{ jobs, faults atomic.Int64 }
 
 // arena is a scenario under way.
 type arena struct {
@@ -36,9 +41,9 @@ type arena struct {
 	patience                        context.Context // ends when whoever remains is stuck
 
 	mu      sync.Mutex
-	record  history.History
+	calls   []history.Call
+	hits    []history.Fault
 	running map[int]*wrapper // by call
-	jobs    int
 }
 
 // Each stream injects one fault after another, so this many can be in force at once.
@@ -85,22 +90,26 @@ func (s scenario) start(t *testing.T) *arena {
 // waiters to every lock, and looks for what is left.
 func (a *arena) finish() history.History {
 	a.stopFaults()
-	a.injectors.Wait()
+	a.patiently(a.injectors.Wait)
 	a.stopCallers()
-	defer time.AfterFunc(testkit.Patience, a.giveUp).Stop()
-	a.callers.Wait()
+	a.patiently(a.callers.Wait)
 
 	for _, m := range a.modes {
 		for host := range hosts {
 			a.callers.Go(a.newCaller(m, host).waitInCalm)
 		}
 	}
-	a.callers.Wait()
+	a.patiently(a.callers.Wait)
 
-	leftovers := a.leftovers()
 	h := a.history()
-	h.Leftovers = leftovers
+	a.patiently(func() { h.Leftovers = a.leftovers() })
 	return h
+}
+
+// patiently runs a step, and gives up on everything if that takes too long.
+func (a *arena) patiently(step func()) {
+	defer time.AfterFunc(testkit.Patience, a.giveUp).Stop()
+	step()
 }
 
 // history returns what has happened so far.
@@ -112,7 +121,7 @@ func (a *arena) history() history.History {
 
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return history.History{Jobs: jobs, Calls: slices.Clone(a.record.Calls), Faults: slices.Clone(a.record.Faults)}
+	return history.History{Jobs: jobs, Calls: slices.Clone(a.calls), Faults: slices.Clone(a.hits)}
 }
 
 func (a *arena) locked(f func()) {

@@ -36,30 +36,17 @@ type wrapper struct {
 
 func (w *wrapper) said(word string) bool { return strings.Contains(w.Stdout.String(), word) }
 
-// run makes one call, and records it.
+// run runs a job, with its wrapper open to faults.
 func (c *caller) run(p plan) {
 	a := c.arena
-	call := history.Call{
-		Span: history.Span{From: history.Now()},
-		Lock: c.lock, Shared: p.isShared, Waits: p.wait == forever, IsCalm: c.isCalm,
-		Options: fmt.Sprintf("host %d: %s", c.host, strings.Join(p.options(c.lock), " ")),
-	}
-	a.locked(func() {
-		call.ID = len(a.record.Calls)
-		a.record.Calls = append(a.record.Calls, call)
-	})
-
+	call := c.begin(history.Call{Shared: p.isShared, Waits: p.wait == forever}, p.options(c.lock))
 	w := &wrapper{Process: c.launch(c.arguments(call.ID, p)), call: call.ID, plan: p}
 	a.locked(func() { a.running[call.ID] = w })
-	call.Exit = c.await(w.Process)
-	call.To, call.Stderr = history.Now(), w.Stderr.String()
-	a.locked(func() {
-		delete(a.running, call.ID)
-		a.record.Calls[call.ID] = call
-		if w.said(history.Running) {
-			a.jobs++
-		}
-	})
+	c.end(call, w.Process)
+	a.locked(func() { delete(a.running, call.ID) })
+	if w.said(history.Running) {
+		a.tally.jobs.Add(1)
+	}
 }
 
 // waitInCalm makes a call that must succeed. Its lease is one that a busy machine cannot cost it.
@@ -68,9 +55,36 @@ func (c *caller) waitInCalm() {
 	c.run(plan{ttl: 10 * time.Second, wait: forever})
 }
 
-// tool runs a subcommand on the lock, and reports whether it succeeded.
-func (c *caller) tool(args ...string) bool {
-	return c.await(c.launch(append(args, "--key", c.lock.Key))) == 0
+// subcommand runs one on the lock, and reports whether it succeeded.
+func (c *caller) subcommand(args ...string) bool {
+	args = append(args, "--key", c.lock.Key)
+	call := c.begin(history.Call{IsSubcommand: true}, args)
+	return c.end(call, c.launch(args)) == 0
+}
+
+// begin records a call before it starts, so that every beat belongs to a known one.
+func (c *caller) begin(call history.Call, options []string) history.Call {
+	call.From, call.Lock, call.IsCalm = history.Now(), c.lock, c.isCalm
+	call.Options = fmt.Sprintf("host %d: %s", c.host, strings.Join(options, " "))
+	c.arena.locked(func() {
+		call.ID = len(c.arena.calls)
+		c.arena.calls = append(c.arena.calls, call)
+	})
+	return call
+}
+
+// end waits for a call, records how it ended, and returns its exit code.
+func (c *caller) end(call history.Call, process *testkit.Process) int {
+	select {
+	case <-process.Exited():
+		call.Exit = process.Wait()
+	case <-c.arena.patience.Done():
+		process.Kill()
+		call.Exit = history.Stuck
+	}
+	call.To, call.Stderr = history.Now(), process.Stderr.String()
+	c.arena.locked(func() { c.arena.calls[call.ID] = call })
+	return call.Exit
 }
 
 func (c *caller) arguments(call int, p plan) []string {
@@ -93,14 +107,4 @@ func (c *caller) launch(args []string) *testkit.Process {
 	process := testkit.Start(c.arena.t, cmd)
 	_ = process.Stdin.Close() // or a long run would keep thousands open
 	return process
-}
-
-func (c *caller) await(process *testkit.Process) int {
-	select {
-	case <-process.Exited():
-		return process.Wait()
-	case <-c.arena.patience.Done():
-		process.Kill()
-		return history.Stuck
-	}
 }

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,7 +21,7 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 0, "repeat the choices of an earlier run")
-	minTime   = flag.Duration("for", 6*time.Second, "inject faults for at least this long")
+	minTime   = flag.Duration("for", 8*time.Second, "inject faults for at least this long")
 	minJobs   = flag.Int64("jobs", 0, "go on until this many jobs have run")
 	minFaults = flag.Int64("faults", 0, "go on until this many faults have hit")
 )
@@ -43,42 +42,31 @@ func TestMain(m *testing.M) {
 func TestPromisesHoldUnderChaos(t *testing.T) {
 	t.Parallel()
 	t.Logf("seed %d", chosenSeed())
-	d := newDice(chosenSeed())
 
-	var progress progress
-	var subtests sync.WaitGroup // t.Parallel would run only as many at once as there are cores
-	for _, top := range topologies {
-		s := scenario{wrapper: releaseBinary, topology: top, modes: top.modes, faults: top.faults, dice: d.fork()}
-		subtests.Go(func() {
-			t.Run(top.name, func(t *testing.T) {
-				a := s.start(t)
-				progress.follow(a)
-				h := a.finish()
-				t.Log(summarize(h))
-				progress.finalJobs.Add(int64(len(h.Jobs)))
-				progress.finalFaults.Add(int64(len(h.Faults)))
-				judge(t, h)
-			})
-		})
-	}
-	subtests.Wait()
-	t.Logf("in all: %d jobs, %d faults", progress.finalJobs.Load(), progress.finalFaults.Load())
+	var total tally
+	together(t, topologies, func(top topology) string { return top.name }, func(t *testing.T, top topology) {
+		a := scenario{
+			wrapper: releaseBinary, topology: top, modes: top.modes, faults: top.faults,
+			dice: newDice(top.name), tally: &total,
+		}.start(t)
+		time.Sleep(*minTime)
+		for (total.jobs.Load() < *minJobs || total.faults.Load() < *minFaults) && !t.Failed() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		h := a.finish()
+		t.Log(summarize(h))
+		judge(t, h)
+	})
+	t.Logf("in all: %d jobs, %d faults", total.jobs.Load(), total.faults.Load())
 }
 
-// progress counts over all arenas.
-type progress struct{ jobs, faults, finalJobs, finalFaults atomic.Int64 }
-
-// follow returns when the run has been long enough.
-func (p *progress) follow(a *arena) {
-	var jobs, faults int
-	isEnough := func() bool { return p.jobs.Load() >= *minJobs && p.faults.Load() >= *minFaults }
-	for time.Sleep(*minTime); !isEnough() && !a.t.Failed(); time.Sleep(100 * time.Millisecond) {
-		a.locked(func() {
-			p.jobs.Add(int64(a.jobs - jobs))
-			p.faults.Add(int64(len(a.record.Faults) - faults))
-			jobs, faults = a.jobs, len(a.record.Faults)
-		})
+// together runs all subtests at once. t.Parallel would run only one per core.
+func together[C any](t *testing.T, cases []C, name func(C) string, test func(*testing.T, C)) {
+	var subtests sync.WaitGroup
+	for _, c := range cases {
+		subtests.Go(func() { t.Run(name(c), func(t *testing.T) { test(t, c) }) })
 	}
+	subtests.Wait()
 }
 
 func judge(t *testing.T, h history.History) {

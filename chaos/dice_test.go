@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"hash/crc32"
 	"math/rand/v2"
 	"time"
 )
@@ -11,9 +12,12 @@ import (
 // seed fixes what each one does, however they interleave.
 type dice struct{ *rand.Rand }
 
-func newDice(seed uint64) dice { return dice{rand.New(rand.NewPCG(seed, 0))} }
+// newDice depends on the run's seed and the name alone, so that one subtest can be repeated.
+func newDice(name string) dice { return seeded(chosenSeed(), uint64(crc32.ChecksumIEEE([]byte(name)))) }
 
-func (d dice) fork() dice { return newDice(d.Uint64()) }
+func (d dice) fork() dice { return seeded(d.Uint64(), d.Uint64()) }
+
+func seeded(high, low uint64) dice { return dice{rand.New(rand.NewPCG(high, low))} }
 
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
 

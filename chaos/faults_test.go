@@ -88,7 +88,7 @@ func freeze(r role) func(strike) string {
 
 func forceRelease(s strike) string {
 	operator := caller{arena: s.arena, lock: pick(s.dice, s.arena.modes...).lock, host: s.IntN(hosts)}
-	if !operator.tool("release", "--force") {
+	if !operator.subcommand("release", "--force") {
 		return ""
 	}
 	return operator.lock.Key

@@ -89,5 +89,6 @@ func (s strike) deliver(f fault) {
 		s.shard.heal()
 	}
 	record.To = history.Now()
-	s.arena.locked(func() { s.arena.record.Faults = append(s.arena.record.Faults, record) })
+	s.arena.locked(func() { s.arena.hits = append(s.arena.hits, record) })
+	s.arena.tally.faults.Add(1)
 }

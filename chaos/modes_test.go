@@ -55,13 +55,13 @@ func playAcquired(c *caller) {
 	}
 	token := fmt.Sprintf("%016x", c.Uint64())
 	steps := []plan{c.plan(), c.plan()}
-	if c.tool("acquire", "--token", token, "--for", "2s", "--wait", "2s") {
+	if c.subcommand("acquire", "--token", token, "--for", "2s", "--wait", "2s") {
 		for _, step := range steps {
 			step.token = token
 			c.run(step)
 		}
 	}
-	c.tool("release", "--token", token) // a failed acquire may have taken the lock all the same
+	c.subcommand("release", "--token", token) // a failed acquire may have taken the lock all the same
 }
 
 // plan is one call of the wrapper.

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -57,22 +56,16 @@ var outlasting = mode{exclusive.lock, exclusive.callers, func(c *caller) {
 
 func TestCheckerCatchesRemovedProtection(t *testing.T) {
 	t.Parallel()
-	var subtests sync.WaitGroup
-	for _, m := range mutants {
-		subtests.Go(func() {
-			t.Run(m.name, func(t *testing.T) {
-				a := scenario{
-					wrapper: m.build(t), topology: single,
-					modes: []mode{outlasting}, faults: []fault{m.fault}, dice: newDice(chosenSeed()),
-				}.start(t)
-				testkit.Eventually(t, "the checker to see two jobs at once", func() bool {
-					time.Sleep(200 * time.Millisecond)
-					return slices.ContainsFunc(a.history().Check(), func(v history.Violation) bool { return v.Rule == history.Exclusion })
-				})
-			})
+	together(t, mutants, func(m mutant) string { return m.name }, func(t *testing.T, m mutant) {
+		a := scenario{
+			wrapper: m.build(t), topology: single, modes: []mode{outlasting}, faults: []fault{m.fault},
+			dice: newDice(m.name), tally: new(tally),
+		}.start(t)
+		testkit.Eventually(t, "the checker to see two jobs at once", func() bool {
+			time.Sleep(200 * time.Millisecond)
+			return slices.ContainsFunc(a.history().Check(), func(v history.Violation) bool { return v.Rule == history.Exclusion })
 		})
-	}
-	subtests.Wait()
+	})
 }
 
 func (m mutant) build(t *testing.T) string {

@@ -125,11 +125,12 @@ func (h History) lostData(during Span) bool {
 
 // The exit codes that a fault can explain.
 const (
-	exitUnavailable = 69
-	exitBusy        = 75
-	exitLost        = 76
-	exitKilled      = 128 + 9
-	exitTerminated  = 128 + 15
+	exitNothingReleased = 1
+	exitUnavailable     = 69
+	exitBusy            = 75
+	exitLost            = 76
+	exitKilled          = 128 + 9
+	exitTerminated      = 128 + 15
 )
 
 // complaintAbout returns what is wrong with the way that a call ended, if anything.
@@ -140,7 +141,9 @@ func complaintAbout(call Call, ran bool) string {
 	case Stuck:
 		return "it was still there long after the last fault"
 	case 0:
-		isExplained = ran || hasPeriod
+		isExplained = ran || hasPeriod || call.IsSubcommand
+	case exitNothingReleased:
+		isExplained = call.IsSubcommand
 	case exitBusy: // with a period, also "this period's run failed"
 		isExplained = !ran && (!call.Waits || hasPeriod)
 	case exitUnavailable:

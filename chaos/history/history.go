@@ -39,6 +39,8 @@ type Call struct {
 	Waits  bool // for ever
 	IsCalm bool // it began after the last fault had healed
 
+	IsSubcommand bool // and so has no job
+
 	Options string
 	Exit    int // as a shell reports it, or Stuck
 	Stderr  string

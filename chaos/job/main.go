@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/redlock-run/redlock-run/chaos/history"
 )
 
@@ -97,7 +99,11 @@ func start(cmd *exec.Cmd) *exec.Cmd {
 func awaitArming() {
 	echo := make(chan os.Signal, 1)
 	signal.Notify(echo, syscall.SIGWINCH)
-	for wrapper := os.Getppid(); ; {
+	wrapper := os.Getppid()
+	if session(wrapper) != session(0) {
+		return // we are an orphan already, and must not signal whoever adopted us
+	}
+	for {
 		must(syscall.Kill(wrapper, syscall.SIGWINCH))
 		select {
 		case <-echo:
@@ -105,6 +111,11 @@ func awaitArming() {
 		case <-time.After(beatInterval):
 		}
 	}
+}
+
+func session(pid int) int {
+	id, _ := unix.Getsid(pid) // one that has ended is in none
+	return id
 }
 
 func must(err error) {
