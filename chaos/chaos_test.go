@@ -43,17 +43,19 @@ func TestPromisesHoldUnderChaos(t *testing.T) {
 	t.Parallel()
 	t.Logf("seed %d", chosenSeed())
 
-	var total tally
+	var seen, total tally // what the callers saw go by, and what the histories hold
 	together(t, topologies, func(top topology) string { return top.name }, func(t *testing.T, top topology) {
 		a := scenario{
 			wrapper: releaseBinary, topology: top, modes: top.modes, faults: top.faults,
-			dice: newDice(top.name), tally: &total,
+			dice: newDice(top.name), tally: &seen,
 		}.start(t)
 		time.Sleep(*minTime)
-		for (total.jobs.Load() < *minJobs || total.faults.Load() < *minFaults) && !t.Failed() {
+		for (seen.jobs.Load() < *minJobs || seen.faults.Load() < *minFaults) && !t.Failed() {
 			time.Sleep(100 * time.Millisecond)
 		}
 		h := a.finish()
+		total.jobs.Add(int64(len(h.Jobs)))
+		total.faults.Add(int64(len(h.Faults)))
 		t.Log(summarize(h))
 		judge(t, h)
 	})

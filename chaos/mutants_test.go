@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,27 +23,24 @@ type mutant struct {
 
 var mutants = []mutant{
 	{
-		name: "renewal", // the holder believes that it has renewed
-		file: "lock/lease.go",
-		old:  `err := c.renew(ctx, c.step("renew"), limit, noAcks(renewAckWait(ttl)))`,
-		new:  `err, _ := error(nil), limit`,
-
+		name:  "renewal", // the holder believes that it has renewed
+		file:  "lock/lease.go",
+		old:   `err := c.renew(ctx, c.step("renew"), limit, noAcks(renewAckWait(ttl)))`,
+		new:   `err, _ := error(nil), limit`,
 		fault: termWaiter,
 	},
 	{
-		name: "token comparison", // a release ends whichever lease it finds
-		file: "lock/lua/release.lua",
-		old:  `local lease = lease_of(me.id)`,
-		new:  `local lease = all_leases(0)[1]`,
-
+		name:  "token comparison", // a release ends whichever lease it finds
+		file:  "lock/lua/release.lua",
+		old:   `local lease = lease_of(me.id)`,
+		new:   `local lease = all_leases(0)[1]`,
 		fault: termWaiter,
 	},
 	{
-		name: "dead man's switch",
-		file: "runner/runner.go",
-		old:  `proc.Prepare(!config.ContinueOnLoss)`,
-		new:  `proc.Prepare(false)`,
-
+		name:  "dead man's switch",
+		file:  "runner/runner.go",
+		old:   `proc.Prepare(!config.ContinueOnLoss)`,
+		new:   `proc.Prepare(false)`,
 		fault: killHolder,
 	},
 }
@@ -63,7 +59,14 @@ func TestCheckerCatchesRemovedProtection(t *testing.T) {
 		}.start(t)
 		testkit.Eventually(t, "the checker to see two jobs at once", func() bool {
 			time.Sleep(200 * time.Millisecond)
-			return slices.ContainsFunc(a.history().Check(), func(v history.Violation) bool { return v.Rule == history.Exclusion })
+			h := a.history()
+			for _, v := range h.Check() {
+				if v.Rule == history.Exclusion {
+					t.Log(h.Explain(v))
+					return true
+				}
+			}
+			return false
 		})
 	})
 }

@@ -28,6 +28,9 @@ func (h History) Explain(v Violation) string {
 	}
 	for _, call := range v.Calls {
 		text := fmt.Sprintf("call %d: %s: exit %d", call.ID, call.Options, call.Exit)
+		if call.To == 0 {
+			call.To, text = Now(), fmt.Sprintf("call %d: %s: still running", call.ID, call.Options)
+		}
 		for line := range strings.Lines(call.Stderr) {
 			text += fmt.Sprintf("\n%21s%s", "", strings.TrimSpace(line))
 		}
