@@ -27,7 +27,7 @@ type bench struct {
 func newBench(t testkit.T, o options) *bench {
 	b := &bench{t: t, rounds: o.rounds, binary: o.binary, server: testkit.StartServer(t)}
 	if b.binary == "" {
-		b.binary = testkit.BuildRelease(t)
+		b.binary = b.install(testkit.BuildRelease(t))
 	}
 	b.binary = b.locate(b.binary)
 	b.stamper = filepath.Join(t.TempDir(), "job")
@@ -82,6 +82,14 @@ var keysMade atomic.Int64
 func newKey() string { return fmt.Sprint("lock-", keysMade.Add(1)) }
 
 func source(path string) string { return filepath.Join(testkit.Root(), "bench", path) }
+
+// install copies a program as a package would. The linker leaves its output in
+// small pages of the page cache, from which it starts more slowly.
+func (b *bench) install(program string) string {
+	path := filepath.Join(b.t.TempDir(), filepath.Base(program))
+	b.output("cp", program, path)
+	return path
+}
 
 // locate searches PATH once, so that no run is charged for that.
 func (b *bench) locate(program string) string {

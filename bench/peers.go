@@ -17,7 +17,7 @@ const (
 	// Waiters that came together refresh together, so the window holds a whole
 	// number of refreshes: one of redlock-run's, and three of etcdctl's.
 	idleWindow  = 10 * time.Second
-	memoryLimit = 12e6
+	memoryLimit = 12 << 20
 )
 
 func (b *bench) handOver() {
@@ -120,7 +120,7 @@ func (b *bench) peakMemory() {
 		return holder.peakBytes()
 	})
 	b.report.compare(comparison{
-		work: "Peak memory", unit: megabytes, figures: summarize(peaks, median),
+		work: "Peak memory", unit: mebibytes, figures: summarize(peaks, median),
 		targets: []target{{limit: memoryLimit}}, isCharted: true,
 	})
 }

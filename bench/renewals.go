@@ -23,7 +23,7 @@ func (b *bench) renewals() {
 	early, late := peakAfter(2_500), peakAfter(10_000)
 
 	b.report.compare(comparison{
-		work: "Peak memory after 10,000 renewals", unit: megabytes, figures: figures{redlockRun: late},
+		work: "Peak memory after 10,000 renewals", unit: mebibytes, figures: figures{redlockRun: late},
 		targets: []target{{limit: memoryLimit}},
 	})
 	b.report.compare(comparison{

@@ -99,7 +99,7 @@ func (b *bench) flock() tool {
 
 func (b *bench) redsync() tool {
 	server := testkit.StartServer(b.t)
-	binary := testkit.Build(b.t, source("redsync"), "redsync", "-ldflags", "-s -w")
+	binary := b.install(testkit.Build(b.t, source("redsync"), "redsync", "-ldflags", "-s -w"))
 	return tool{
 		name: redsync, addr: server.Addr,
 		prefix: func(addr, key string) []string { return []string{binary, addr, key} },

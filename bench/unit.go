@@ -29,7 +29,7 @@ func count(n float64) string {
 	return tenths(n)
 }
 
-func megabytes(bytes float64) string  { return tenths(bytes/1e6) + " MB" }
+func mebibytes(bytes float64) string  { return tenths(bytes/(1<<20)) + " MiB" }
 func percent(fraction float64) string { return tenths(100*fraction) + "%" }
 
 func tenths(n float64) string { return strconv.FormatFloat(math.Round(10*n)/10, 'f', -1, 64) }
