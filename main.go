@@ -5,6 +5,7 @@ package main
 import (
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 var version string
 
 func main() {
+	runtime.GOMAXPROCS(1) // we mostly wait, so more would only add wake-ups; the job does not inherit it
 	if proc.ServeAsWatcher() {
 		return
 	}

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -118,7 +119,9 @@ func (w *waiter) sleep(ctx context.Context, until Instant) verdict {
 		select {
 		case notice := <-w.notices:
 			// Only a grant on our latest look tells us when its lease began.
-			if r, err := decodeReply(notice); err == nil && r.Member.ID == w.me.ID && r.Member.Look == w.me.Look {
+			r := reply{Member: w.me}
+			r.Member.Slot = nil
+			if json.Unmarshal([]byte(notice), &r) == nil && r.Outcome == granted && r.Member.Look == w.me.Look {
 				return verdict{grant: &r}
 			}
 			return verdict{}

@@ -1,35 +1,11 @@
 package lock
 
 import (
-	"embed"
 	"encoding/json"
 	"fmt"
-	"strings"
-	"sync"
 
 	"github.com/redlock-run/redlock-run/internal/conn"
 )
-
-//go:embed lua/*.lua
-var luaFiles embed.FS
-
-var (
-	// One script for all steps, so that a cold server needs it sent only once.
-	lockScript = joinScript("store", "channels", "history", "recover", "admit",
-		"acquire", "renew", "release", "revoke", "status", "main")
-	keepScript = joinScript("keep")
-)
-
-func joinScript(names ...string) func() conn.Script {
-	return sync.OnceValue(func() conn.Script {
-		var source strings.Builder
-		for _, name := range names {
-			text, _ := luaFiles.ReadFile("lua/" + name + ".lua") // embedded, so it is there
-			source.Write(text)
-		}
-		return conn.NewScript(source.String())
-	})
-}
 
 // step is a request to the script. Each Lua file documents its own fields.
 // Times are in milliseconds.

@@ -39,7 +39,7 @@ type bench struct {
 
 func newBench(t *testing.T) *bench {
 	const realClock = "redis.call('TIME')"
-	source := lockScript().Source
+	source := lockScript().Source()
 	if strings.Count(source, realClock) != 1 {
 		t.Fatal("the script no longer reads its clock in one place")
 	}

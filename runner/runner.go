@@ -123,7 +123,9 @@ func (r *run) start(env []string) error {
 	if terminal != proc.NoTerminal {
 		r.terminal.NoteLent(r.job.PID)
 	}
-	r.caught.CatchRest()
+	if r.terminal.FD >= 0 { // else it can wait for the first survey, and not slow the job's start
+		r.caught.CatchRest()
+	}
 	return nil
 }
 

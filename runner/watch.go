@@ -203,6 +203,7 @@ func (r *run) kill() {
 func (r *run) survey() clock.Instant {
 	if r.surveyAt.Passed() {
 		r.job.CoverNewGroups()
+		r.caught.CatchRest()
 		if r.status != nil && r.terminal.IsLent() {
 			r.terminal.ReclaimIfAbandoned()
 		}

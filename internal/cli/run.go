@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"time"
@@ -48,10 +49,17 @@ func (in *invocation) run() (runner.Outcome, error) {
 	}
 	config.Acquire = func(ctx context.Context) (runner.Lease, lock.Grant, error) {
 		defer in.showProgress(&request)()
+		defer keepHeapSmall()
 		return acquire(ctx, request)
 	}
 	outcome, err := runner.Run(config)
 	return outcome, in.explainRefusal(err, request, busyCode)
+}
+
+// keepHeapSmall stops a holder that lasts from gathering 4 MB of garbage between
+// collections. It waits, so that no collection delays the job's start.
+func keepHeapSmall() {
+	time.AfterFunc(time.Second, func() { debug.SetGCPercent(10) })
 }
 
 // request reads the options that the main job and acquire share.

@@ -93,14 +93,6 @@ func (r *Route) voters(ctx context.Context) ([]string, error) {
 	return r.view.voters, err
 }
 
-// Script is Lua source and its SHA-1.
-type Script struct{ Source, Hash string }
-
-// NewScript prepares source for Eval.
-func NewScript(source string) Script {
-	return Script{Source: source, Hash: redis.NewScript(source).Hash()}
-}
-
 // Call is one run of a script.
 type Call struct {
 	Script     Script
@@ -122,9 +114,9 @@ type Result struct {
 
 // Command returns the call as a command, by hash or with its source.
 func (c Call) Command(ctx context.Context, withSource bool) *redis.StringCmd {
-	args := []any{"evalsha", c.Script.Hash, len(c.Keys)}
+	args := []any{"evalsha", c.Script.hash, len(c.Keys)}
 	if withSource {
-		args[0], args[1] = "eval", c.Script.Source
+		args[0], args[1] = "eval", c.Script.Source()
 	}
 	for _, arg := range slices.Concat(c.Keys, c.Args) {
 		args = append(args, arg)

@@ -18,9 +18,8 @@ end
 
 local function answer(outcome, fields)
   local reply = fields or {}
-  local _, replicas = replication:gsub('state=online', '')
   reply.outcome, reply.now, reply.epoch, reply.replicas = outcome, now, epoch, replicas
-  reply.cluster = info('cluster'):find('cluster_enabled:1', 1, true) ~= nil
+  reply.cluster = request.step == 'acquire' and info('cluster'):find('cluster_enabled:1', 1, true) ~= nil
   return reply
 end
 
@@ -35,6 +34,12 @@ local function grant(waiter)
   waiter.is_vote = waiter.quorum -- the winner of a majority commits when it renews
   put_lease(waiter)
   if not waiter.is_vote then commit(waiter) end
+end
+
+-- The waiter knows the rest of its lease, and is in a hurry.
+local function announce_grant(lease)
+  local news = {look = lease.look, kind = lease.kind, since = lease.since, fence = lease.fence, slot = lease.slot, anchor = lease.anchor}
+  tell(lease, cjson.encode(answer('granted', {member = news})))
 end
 
 -- Grants the lock to as many waiters as fit, in order. Returns the first one
@@ -58,7 +63,7 @@ local function advance(caller_id)
       return waiter
     else
       grant(waiter)
-      if id ~= caller_id then tell(waiter, cjson.encode(answer('granted', {member = waiter}))) end
+      if id ~= caller_id then announce_grant(waiter) end
     end
   end
 end

@@ -12,6 +12,7 @@ local function info(section)
 end
 
 local replication = info('replication')
+local _, replicas = replication:gsub(',state=online', '')
 
 -- A restart and a failover both change it.
 local epoch = replication:match('master_replid:(%x+)')

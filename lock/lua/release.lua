@@ -12,13 +12,12 @@ function steps.release()
   write_even_if_full()
   recover()
   local me = request.member
-  drop_place(me.id)
-
   local lease = lease_of(me.id)
   if lease then
     drop_lease(lease)
-  elseif me.fence and is_exclusive(me) and not me.guest and adopt_key(me) then
-    leases_changed = true
+  else
+    drop_place(me.id)
+    if me.fence and is_exclusive(me) and not me.guest and adopt_key(me) then leases_changed = true end
   end
 
   if not request.exit_code then

@@ -1,5 +1,5 @@
 -- The lock's data, and the only code that knows how it is laid out.
--- The files of this folder are joined into one script; see script.go.
+-- The files of this folder are joined into one script; see lua.go.
 --
 -- KEYS  the lock, its state hash, its leases, its queue (docs/storage.md)
 -- ARGV  a request, as JSON
