@@ -71,6 +71,7 @@ func TestPasswordFromEverySource(t *testing.T) {
 
 	s.with("REDLOCK_PASSWORD=wrong").expect(77, "WRONGPASS", "--config", config, "--wait", "forever", "--", "true")
 	s.expect(77, "NOAUTH", "--wait", "forever", "--", "true")
+	s.expect(77, "ends with white space", "--password-file", s.file(awkwardPassword+" \n", 0o600), "--", "true")
 	s.via(sharedServer.Addr).with("REDLOCK_PASSWORD=needless").expect(77, "without any password configured", "--", "true")
 }
 

@@ -20,7 +20,8 @@ import (
 // invocation is one run of the program.
 type invocation struct {
 	values
-	log *slog.Logger
+	log      *slog.Logger
+	password lock.Secret
 }
 
 // Main does what args say, reports any failure, and returns how to exit.
@@ -39,6 +40,9 @@ func Main(args []string, version string) runner.Outcome {
 		return runner.Killed(syscall.SIGPIPE)
 	}
 	f := classify(err)
+	if f.code == exitDenied && in.password.HasOuterSpace() {
+		f.hint = "the password begins or ends with white space, which counts as part of it"
+	}
 	in.log.Error(f.message)
 	if f.hint != "" {
 		in.log.Info("hint: " + f.hint)
@@ -86,6 +90,7 @@ func (in *invocation) open(s settings) (*lock.Locker, error) {
 		in.log.Warn("using " + defaultURL + ", which guards this host only; name a shared server with --redis or REDLOCK_REDIS")
 	}
 	in.log.Debug(s.provenance())
+	in.password = s.Password
 	return locker, nil
 }
 

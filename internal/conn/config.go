@@ -101,6 +101,13 @@ func (s Secret) read() (string, error) {
 	return password, nil
 }
 
+// HasOuterSpace reports whether the password begins or ends with white space,
+// which is legal, but more often a slip.
+func (s Secret) HasOuterSpace() bool {
+	password, _ := s.read()
+	return password != strings.TrimSpace(password)
+}
+
 func (t TLS) load() (*tls.Config, error) {
 	config := &tls.Config{ServerName: t.ServerName, MinVersion: tls.VersionTLS12}
 	if t.CA != "" {
