@@ -23,7 +23,9 @@ func TestStatusTellsTheWholeStory(t *testing.T) {
 	holder := ready(s.start("-m", "release 1.4", "--", probe, "hold", "secret-argument"))
 	waiter := s.queue()
 
-	report, host := s.status(), must(os.Hostname())
+	report := s.status()
+	host, err := os.Hostname()
+	testkit.Must(t, err)
 	h := report.Holders[0]
 	equal(t, "the holder", fmt.Sprint(h.Kind, h.Token, h.Host, h.PID, h.Command, h.Message, h.Fence),
 		fmt.Sprint("run", holder.token, host, holder.PID(), "probe", "release 1.4", holder.fence))
@@ -39,13 +41,6 @@ func TestStatusTellsTheWholeStory(t *testing.T) {
 	line, _, _ = strings.Cut(line, "\n")
 	s.via("nowhere:1").script(`"$RUN"` + line).ExpectExit(0)
 	holder.ExpectExit(76)
-}
-
-func must(text string, err error) string {
-	if err != nil {
-		panic(err)
-	}
-	return text
 }
 
 func TestMaxAgeIsAMonitoringCheck(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/redlock-run/redlock-run/examples/flash-sale/sale"
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
 
@@ -20,6 +21,22 @@ func TestSuccessPrintsOnlyWhatTheJobDoes(t *testing.T) {
 	p := shared(t).start("--", "echo", "hello").ExpectExit(0)
 	equal(t, "stdout", p.Stdout.All(), "hello\n")
 	equal(t, "stderr", p.Stderr.All(), "")
+}
+
+func TestFlashSaleNeverOversells(t *testing.T) {
+	s := at(t, sharedServer.URL())
+	sell := func(wait string) sale.Result {
+		return sale.Run(t, sale.Checkout, func(int) []string {
+			return []string{releaseBinary, "--redis", sharedServer.URL(), "--key", s.key, "--wait", wait, "--"}
+		})
+	}
+	hasty := sell("0")
+	equal(t, "sold + left without waiting", hasty.Sold+hasty.Left, 100)
+	equal(t, "some were served and some refused", hasty.Served > 0 && hasty.Refused > 0, true)
+
+	patient := sell("forever")
+	equal(t, "sold, left and served with --wait", fmt.Sprint(patient.Sold, patient.Left, patient.Served), "100 0 800")
+	equal(t, "overlaps", hasty.Overlaps+patient.Overlaps, 0)
 }
 
 func TestLongJobKeepsOneTokenAndLeavesNoKey(t *testing.T) {
