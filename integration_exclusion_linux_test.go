@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -148,6 +149,9 @@ func TestSurvivorOfKillIsNamedAndKeepsTheLock(t *testing.T) {
 }
 
 func TestAsPID1ItReapsOrphansAndPassesSignalsAndStatusOn(t *testing.T) {
+	if os.Getuid() != 0 && exec.Command("unshare", "--user", "--map-root-user", "true").Run() != nil {
+		t.Skip("this system lets only root make a PID namespace")
+	}
 	for name, flags := range map[string][]string{"with its own proc": {"--mount-proc"}, "without": nil} {
 		t.Run(name, func(t *testing.T) {
 			s := shared(t)
