@@ -15,7 +15,7 @@ end
 
 function steps.status()
   if replication:find('role:slave', 1, true) then
-    error({err = 'READONLY this server is a replica, and its view may be stale'})
+    error('this server is a replica, and its view may be stale', 0)
   end
   load()
   local holders = {}

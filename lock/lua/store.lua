@@ -109,7 +109,7 @@ local function load()
   end
   local stored = redis.call('HMGET', state_key, 'format', 'state')
   if stored[1] and stored[1] ~= FORMAT then
-    error({err = 'FORMAT this lock was written by a newer redlock-run; upgrade this one'})
+    error('this lock was written by a newer redlock-run; upgrade this one', 0)
   end
   state = stored[2] and cjson.decode(stored[2]) or {leases = 0}
   is_foreign = key_value and key_value ~= state.value
