@@ -151,6 +151,7 @@ func documentedACL(t *testing.T) []string {
 }
 
 func TestRestrictedUsers(t *testing.T) {
+	t.Parallel()
 	everything := []string{"~*", "&*", "+@all"}
 	for name, rules := range map[string][]string{
 		"the documented line": documentedACL(t),

@@ -149,6 +149,7 @@ func TestSurvivorOfKillIsNamedAndKeepsTheLock(t *testing.T) {
 }
 
 func TestAsPID1ItReapsOrphansAndPassesSignalsAndStatusOn(t *testing.T) {
+	t.Parallel()
 	if os.Getuid() != 0 && exec.Command("unshare", "--user", "--map-root-user", "true").Run() != nil {
 		t.Skip("this system lets only root make a PID namespace")
 	}
@@ -174,6 +175,7 @@ func TestAsPID1ItReapsOrphansAndPassesSignalsAndStatusOn(t *testing.T) {
 }
 
 func TestCleanUpReachesEveryDescendant(t *testing.T) {
+	t.Parallel()
 	for name, script := range hidingPlaces {
 		t.Run(name, func(t *testing.T) {
 			s := shared(t)

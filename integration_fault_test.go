@@ -76,6 +76,7 @@ func (g *siege) expectOrder() {
 }
 
 func TestJobFinishesThroughAFaultOfOneServer(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(*testkit.Server){
 		"restart with no persistence": (*testkit.Server).Restart,
 		"all connections killed":      killConnections,
@@ -93,6 +94,7 @@ func TestJobFinishesThroughAFaultOfOneServer(t *testing.T) {
 func killConnections(server *testkit.Server) { server.Do("client", "kill", "user", "default") }
 
 func TestJobFinishesThroughARestartFromAnOlderSnapshot(t *testing.T) {
+	t.Parallel()
 	for name, isHeld := range map[string]bool{"of a free lock": false, "of an earlier holder": true} {
 		t.Run(name, func(t *testing.T) {
 			s, server := own(t)
@@ -126,6 +128,7 @@ func TestJobFinishesThroughAPasswordRotation(t *testing.T) {
 }
 
 func TestJobFinishesThroughAFailover(t *testing.T) {
+	t.Parallel()
 	sentinel := func(fault func(*testkit.Sentinels), replacement int) func(*testing.T) {
 		return func(t *testing.T) {
 			t.Parallel()
@@ -157,6 +160,7 @@ func awaitPrimary(t *testing.T, server *testkit.Server) *testkit.Server {
 }
 
 func TestJobFinishesThroughARoleSwap(t *testing.T) {
+	t.Parallel()
 	for name, doesNameMove := range map[string]bool{"behind one name": true, "at a fixed address": false} {
 		t.Run(name, func(t *testing.T) {
 			s, old := own(t)
@@ -182,6 +186,7 @@ func TestJobFinishesWhenItsReplicaDies(t *testing.T) {
 }
 
 func TestQuorumOutlivesTwoOfFive(t *testing.T) {
+	t.Parallel()
 	for name, fault := range map[string]func(*testkit.Server){"dead": (*testkit.Server).Kill, "frozen": (*testkit.Server).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -238,6 +243,7 @@ func TestJobIsStoppedWhenCutOffWithItsPrimary(t *testing.T) {
 }
 
 func TestLockPassesOnOnlyAfterAForgottenJobHasStopped(t *testing.T) {
+	t.Parallel()
 	for name, forget := range map[string]func(*testkit.Server, string){
 		"DEL":      func(server *testkit.Server, key string) { server.Do("del", key) },
 		"FLUSHALL": func(server *testkit.Server, _ string) { server.Do("flushall") },

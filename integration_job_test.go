@@ -52,6 +52,7 @@ func TestShortOutagesAndSlowRepliesLeaveTheJobRunning(t *testing.T) {
 }
 
 func TestShutdownMayTakeManyTTLs(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"the command":  `exec "$PROBE" signals`,
 		"a descendant": `exec 3<&0; "$PROBE" signals <&3 & wait`,
@@ -88,6 +89,7 @@ func expectDaemonSpared(s *site) {
 }
 
 func TestLeftoversOfAKilledCommandAreNoDaemons(t *testing.T) {
+	t.Parallel()
 	for _, end := range []string{"kill -9 $$", "exit 130", "exit 143"} {
 		t.Run(end, func(t *testing.T) {
 			p := shared(t).start("-c", leaveDaemon+"; "+end)

@@ -105,6 +105,7 @@ func TestSuspendedWaiterNeverActsOnAStaleGrant(t *testing.T) {
 }
 
 func TestQueueMovesAsACrashedHoldersLeaseEnds(t *testing.T) {
+	t.Parallel()
 	for _, deadHeads := range []int{0, 1} {
 		t.Run(fmt.Sprint(deadHeads, " dead heads"), func(t *testing.T) {
 			s := shared(t)

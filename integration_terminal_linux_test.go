@@ -66,6 +66,7 @@ func (c *console) see(texts ...string) {
 func (c *console) bashScript(text string) string { return "bash " + c.file(text, 0o644) }
 
 func TestPromptsWork(t *testing.T) {
+	t.Parallel()
 	for name, line := range map[string]string{
 		"on stdin":             "$L " + fmt.Sprintf(prompt, ""),
 		"on /dev/tty":          "$L " + fmt.Sprintf(prompt, "</dev/tty") + " </dev/null",
@@ -129,6 +130,7 @@ func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 }
 
 func TestOneCtrlCArrivesOnce(t *testing.T) {
+	t.Parallel()
 	for name, line := range map[string]string{"the job has the terminal": `$L "$PROBE" signals`, "we have it": `$L "$PROBE" signals | (trap '' INT; cat)`} {
 		t.Run(name, func(t *testing.T) {
 			c := openConsole(t)
@@ -158,6 +160,7 @@ func TestCtrlCEndsACallingLoop(t *testing.T) {
 }
 
 func TestCtrlZAndFgWithinTheLease(t *testing.T) {
+	t.Parallel()
 	line := `"$RUN" -k "$KEY" -- ` + fmt.Sprintf(prompt, "")
 	for _, name := range []string{"directly", "from a script", "in a pipeline"} {
 		t.Run(name, func(t *testing.T) {

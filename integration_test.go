@@ -87,6 +87,7 @@ func TestLateFinisherLeavesItsSuccessorAlone(t *testing.T) {
 }
 
 func TestLostReplyNeverMakesUsBusyAgainstOurselves(t *testing.T) {
+	t.Parallel()
 	for _, step := range []string{"acquire", "renew", "release"} {
 		t.Run(step, func(t *testing.T) {
 			s, link := shared(t), testkit.StartProxy(t, sharedServer.Addr)
