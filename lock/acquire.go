@@ -135,8 +135,10 @@ func (w *waiter) sleep(ctx context.Context, until Instant) verdict {
 
 // accept makes sure that a grant can be relied on, and returns when it was confirmed.
 func (w *waiter) accept(ctx context.Context, v verdict) (Instant, error) {
+	w.me.Look++ // whatever is still on its way, in either direction, is outdated now
 	asked := w.me
 	w.me = v.grant.Member
+	w.me.Look = asked.Look
 	if only := w.panel[0]; !w.isQuorum() {
 		<-only.previous
 		only.learn(*v.grant)
@@ -154,7 +156,6 @@ func (w *waiter) accept(ctx context.Context, v verdict) (Instant, error) {
 	}
 	if err != nil {
 		w.me = asked
-		w.me.Look++ // a hand-over that is still on its way is void now
 	}
 	return sent, err
 }

@@ -41,7 +41,7 @@ type member struct {
 	RetryFailed bool   `json:"retry_failed,omitempty"`
 	Quorum      bool   `json:"quorum,omitempty"`
 	Deaf        bool   `json:"deaf,omitempty"`
-	Look        int    `json:"look,omitempty"`
+	Look        int    `json:"look,omitempty"` // orders the member's requests
 	Ticket      string `json:"ticket,omitempty"`
 
 	Kind     Kind  `json:"kind,omitempty"`

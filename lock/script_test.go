@@ -66,6 +66,19 @@ func (b *bench) acquire(m member, wait bool) reply {
 	return b.run(step{Name: "acquire", Member: &m, Wait: wait, Refresh: m.TTL / 3})
 }
 
+// listen subscribes for the member, until hangUp returns.
+func (b *bench) listen(m member) (hangUp func()) {
+	channel := fmt.Sprintf("%s:0:%d:%s", b.keys[1], m.TTL, m.ID)
+	sub := server.Client.Subscribe(b.t.Context(), channel)
+	b.t.Cleanup(func() { sub.Close() })
+	_, err := sub.Receive(b.t.Context())
+	testkit.Must(b.t, err)
+	return func() {
+		sub.Close()
+		testkit.Eventually(b.t, "the hang-up", func() bool { return server.Do("publish", channel, "") == "0" })
+	}
+}
+
 // newMember is deaf, which spares it a subscription.
 func newMember(id string) member {
 	return member{ID: id, Token: id, TTL: 30_000, Slots: 1, Deaf: true, Who: Who{Message: id}}
@@ -104,9 +117,7 @@ func TestLossOfAnyKeysAdmitsNobodyBesideAListeningHolder(t *testing.T) {
 	for lostKeys := 1; lostKeys < 1<<4; lostKeys++ {
 		b, holder := newBench(t), newMember("a1")
 		holder.Deaf = false
-		sub := server.Client.Subscribe(t.Context(), b.keys[1]+":0:30000:a1")
-		_, err := sub.Receive(t.Context())
-		testkit.Must(t, err)
+		b.listen(holder)
 		holder = b.acquire(holder, false).Member
 		b.acquire(newMember("waiter"), true)
 
@@ -134,6 +145,5 @@ func TestLossOfAnyKeysAdmitsNobodyBesideAListeningHolder(t *testing.T) {
 		if got := server.Do("get", b.keys[0]); got != "waiter" {
 			t.Fatalf("losing keys %04b: the lock went to %q", lostKeys, got)
 		}
-		sub.Close()
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 var usableURLs = map[string]endpoint{
 	"h:1":                                {topology: Single, network: "tcp", addrs: []string{"h:1"}},
-	"  REDIS://Host/\r\n":                    {topology: Single, network: "tcp", addrs: []string{"host:6379"}},
+	"  REDIS://Host/\r\n":                {topology: Single, network: "tcp", addrs: []string{"host:6379"}},
 	"valkeys://u:p%23@w@[::1]:7/010":     {topology: Single, network: "tcp", addrs: []string{"[::1]:7"}, tls: true, username: "u", password: "p#@w", db: 10},
 	"redis://:a+b,c:d@h":                 {topology: Single, network: "tcp", addrs: []string{"h:6379"}, password: "a+b,c:d"},
 	"unix:///run/a@b.sock":               {topology: Single, network: "unix", addrs: []string{"/run/a@b.sock"}},

@@ -1,7 +1,7 @@
 -- acquire: takes the lock, or takes or refreshes a place in its queue.
 --
 -- request  member, wait, refresh (ms), within (ids of enclosing leases), must_join
--- outcome  granted, busy, settling, not_due, mismatch, ended, unheard
+-- outcome  granted, busy, settling, not_due, mismatch, ended, unheard, outdated
 
 -- Each place further back looks this much later, so that a long queue stays
 -- quiet and yet moves when its head dies.
@@ -78,13 +78,14 @@ function steps.acquire()
   recover()
   local me = request.member
   me.deadline = now + me.ttl
+  if is_outdated(me) then return answer('outdated') end
 
   -- This also keeps a request that arrives after its sender has gone from taking the lock.
   if not is_listening(me) then return answer('unheard') end
 
   local lease = lease_of(me.id)
   if lease and not lease.revoked then -- the reply, or the hand-over, never arrived
-    lease.deadline = me.deadline
+    lease.deadline, lease.look = me.deadline, me.look
     put_lease(lease)
     return answer('granted', {member = lease})
   end

@@ -71,6 +71,10 @@ local function record_end(lease, ended, exit_code)
   if has_period(lease) then state.period_run.failed = exit_code ~= 0 end
 end
 
+local function last_run_fence()
+  return state.last_run and tonumber(state.last_run.fence) or 0
+end
+
 local function next_due(period)
   return state.anchor and state.anchor + math.ceil(period / 2)
 end

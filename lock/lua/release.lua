@@ -1,17 +1,14 @@
 -- release: ends the caller's lease or place, and hands the lock on.
 --
 -- request  member, exit_code (absent if no job started), undo
--- outcome  released
-
--- A repeated or late release must not overwrite its successor's record.
-local function is_latest_run(member)
-  return not state.last_run or tonumber(state.last_run.fence) <= tonumber(member.fence)
-end
+-- outcome  released, outdated
 
 function steps.release()
   write_even_if_full()
   recover()
   local me = request.member
+  if is_outdated(me) then return answer('outdated') end
+
   local lease = lease_of(me.id)
   if lease then
     drop_lease(lease)
@@ -22,7 +19,7 @@ function steps.release()
 
   if not request.exit_code then
     give_period_back(me)
-  elseif lease or is_latest_run(me) then
+  elseif lease or last_run_fence() <= tonumber(me.fence) then -- spare a successor's record
     commit(me)
     record_end(me, now, request.exit_code)
   end

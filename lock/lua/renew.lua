@@ -2,7 +2,7 @@
 --
 -- request  member (as granted), epoch (of the last confirmation), reconnected,
 --          retake, detach (ms, or -1 for ever)
--- outcome  held, lost, forced, taken
+-- outcome  held, lost, forced, taken, unheard, outdated
 
 -- Out of memory, a script may go on only if its first write needs none.
 local function write_even_if_full()
@@ -34,14 +34,21 @@ local function is_new_server()
   return request.reconnected
 end
 
--- Returns the member as a lease, or nil if another job is already in.
+-- A renewal that arrives after its sender's release must not bring the lease back.
+local function is_still_running(me)
+  if not me.deaf and is_listening(me) then return true end
+  return (me.deaf or is_new_server()) and last_run_fence() < tonumber(me.fence)
+end
+
+-- Returns the member as a lease, or nil and why not.
 local function restore(me, is_vouched_for)
   local may_reclaim = request.retake or is_new_server()
   local rivals = rivals_of(me)
   for _, rival in ipairs(rivals) do
     -- A lower fence is a holder of the past, brought back by an old snapshot.
-    if not may_reclaim or tonumber(rival.fence) > tonumber(me.fence) then return nil end
+    if not may_reclaim or tonumber(rival.fence) > tonumber(me.fence) then return nil, 'taken' end
   end
+  if not (is_vouched_for or is_still_running(me)) then return nil, me.deaf and 'lost' or 'unheard' end
   for _, rival in ipairs(rivals) do
     drop_lease(rival)
     tell(rival)
@@ -72,12 +79,15 @@ local function extend(me)
     drop_lease(lease)
     lease = nil
   end
-  lease = lease or restore(me, is_vouched_for)
-  if not lease then return 'taken' end
+  if not lease then
+    local refusal
+    lease, refusal = restore(me, is_vouched_for)
+    if not lease then return refusal end
+  end
   if request.retake and lease.revoked == 'lost' then lease.revoked = nil end
 
   lease.fence, lease.anchor, lease.is_vote = me.fence, me.anchor, nil
-  lease.deaf, lease.deadline = me.deaf, now + me.ttl
+  lease.look, lease.deaf, lease.deadline = me.look, me.deaf, now + me.ttl
   put_lease(lease)
   commit(lease)
   if request.detach and not lease.revoked then detach(lease) end
@@ -87,6 +97,7 @@ end
 function steps.renew()
   write_even_if_full()
   recover()
+  if is_outdated(request.member) then return answer('outdated') end
   drop_place(request.member.id)
   local outcome = extend(request.member)
   advance_and_alert()

@@ -51,6 +51,12 @@ end
 local function lease_of(id) return read_record('lease:' .. id) end
 local function place_of(id) return read_record('place:' .. id) end
 
+-- A request that timed out may still arrive, after those that replaced it.
+local function is_outdated(member)
+  local record = lease_of(member.id) or place_of(member.id)
+  return record ~= nil and (record.look or 0) > (member.look or 0)
+end
+
 local function all_leases(last)
   local leases, index = {}, redis.call('ZRANGE', leases_key, 0, last or -1, 'WITHSCORES')
   for i = 1, #index, 2 do
