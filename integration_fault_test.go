@@ -271,6 +271,34 @@ func TestJobFinishesWhenMemoryRunsOut(t *testing.T) {
 	g.expectFinishes(server)
 }
 
+func TestHolderWithoutChannelsIsStillGuarded(t *testing.T) {
+	s, server := own(t, "user default on nopass ~* resetchannels +@all")
+	g := besiege(s, s)
+	server.Restart()
+	outlast(t, server, s.key, 30*time.Second)
+	server.Do("flushall")
+	g.expectStopped("deleted, evicted or flushed")
+	g.expectOrder()
+}
+
+func TestNewcomersPauseForAHolderThatIsSlowToReturn(t *testing.T) {
+	t.Parallel()
+	for _, before := range []string{"ping", "save"} {
+		t.Run("after "+before, func(t *testing.T) {
+			s, server := own(t)
+			s.expectFree()
+			server.Do(before)
+			link := testkit.StartProxy(t, server.Addr)
+			g := besiege(s, s.via(link.Addr))
+			link.Silence()
+			server.Restart()
+			testkit.Eventually(t, "newcomers to ask", func() bool { return scriptCalls(server) > 4 })
+			link.Resume()
+			g.expectFinishes(server)
+		})
+	}
+}
+
 func TestJobIsKilledAtOnceIfAnotherIsAlreadyIn(t *testing.T) {
 	s, server := own(t)
 	link := testkit.StartProxy(t, server.Addr)

@@ -104,6 +104,16 @@ func TestSuspendedWaiterNeverActsOnAStaleGrant(t *testing.T) {
 	}
 }
 
+func TestGrantThatArrivesAfterItsLeaseIsNotUsed(t *testing.T) {
+	s, link := shared(t), testkit.StartProxy(t, sharedServer.Addr)
+	s.expectFree() // the server has the script
+	link.Delay(500 * time.Millisecond)
+	p := s.via(link.Addr).start("--ttl", "200ms", "--", "echo", "ran")
+	if code := p.Wait(); code != 69 || p.Stdout.All() != "" {
+		t.Fatalf("exit %d: %s%s", code, p.Stdout, p.Stderr)
+	}
+}
+
 func TestQueueMovesAsACrashedHoldersLeaseEnds(t *testing.T) {
 	t.Parallel()
 	for _, deadHeads := range []int{0, 1} {

@@ -150,7 +150,7 @@ func (w *waiter) accept(ctx context.Context, v verdict) (Instant, error) {
 	}
 	sent := clock.Now()
 	err := w.renew(ctx, w.step("renew"), askPatience, acks{count: w.request.Replicas, wait: grantAckWait})
-	if err == nil && w.isOverdue(sent) {
+	if (err == nil || isLoss(err)) && w.isOverdue(sent) {
 		slow := fmt.Errorf("it took more than a third of the %v TTL to confirm the lock", w.request.TTL)
 		err = conn.Wrap(w.panel[0].server.String(), slow)
 	}

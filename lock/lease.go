@@ -121,7 +121,7 @@ func (l *Lease) keep(ctx context.Context, sent Instant) {
 	defer close(l.stopped)
 	c, ttl := l.claim, l.claim.request.TTL
 	interval := func() time.Duration {
-		return renewInterval(ttl, slices.ContainsFunc(c.panel, (*seat).primaryMoves))
+		return renewInterval(ttl, slices.ContainsFunc(c.panel, (*seat).primaryMoves), slices.ContainsFunc(c.panel, (*seat).isDeaf))
 	}
 
 	for next := sent.Add(interval()); ; {

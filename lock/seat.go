@@ -43,11 +43,13 @@ func noAcks(wait time.Duration) acks { return acks{count: new(0), wait: wait} }
 
 func (s *seat) primaryMoves() bool { return s.route.Topology() != conn.Single }
 
+func (s *seat) isDeaf() bool { return s.listener.isDeaf.Load() }
+
 func (s *seat) call(request step) conn.Call {
 	request.DB = s.server.DB()
 	if request.Member != nil {
 		me := *request.Member
-		me.Deaf = s.listener.isDeaf.Load()
+		me.Deaf = s.isDeaf()
 		request.Member = &me
 	}
 	return request.call(s.keys)

@@ -46,9 +46,13 @@ func leaseEnd(sent Instant, ttl time.Duration) Instant {
 }
 
 // renewInterval leaves room for an outage of TTL/3 before the job must be told
-// to stop. Where primaries move, a holder must notice within the new one's pause.
-func renewInterval(ttl time.Duration, primaryMoves bool) time.Duration {
-	if primaryMoves {
+// to stop. A holder must also notice a new or empty server within that server's
+// pause, even if its subscription stays on the old one, or it has none.
+func renewInterval(ttl time.Duration, primaryMoves, isDeaf bool) time.Duration {
+	switch {
+	case isDeaf:
+		return min(ttl/6, pingInterval/2)
+	case primaryMoves:
 		return min(ttl/6, pingInterval)
 	}
 	return ttl / 6

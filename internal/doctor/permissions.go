@@ -22,7 +22,7 @@ var (
 		without string
 		trials  []string
 	}{
-		{"waiters poll, and a job is not guarded against FLUSHALL", []string{"publish C x", "pubsub numsub C", "pubsub channels C", "subscribe C"}},
+		{"holders and waiters poll", []string{"publish C x", "pubsub numsub C", "pubsub channels C", "subscribe C"}},
 		{"replicas are not waited for", []string{"wait 0 1"}},
 		{"list does not work", []string{"scan 0 COUNT 1"}},
 	}

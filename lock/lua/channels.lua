@@ -21,6 +21,10 @@ local function tell(member, message)
   if not member.deaf then redis.pcall('PUBLISH', channel_of(member), message or '') end
 end
 
+local function are_channels_allowed()
+  return type(redis.pcall('PUBLISH', channel_prefix, '')) == 'number'
+end
+
 local function subscribers()
   local pattern = channel_prefix:gsub('[%[%]%*%?\\]', '\\%0') .. '*'
   local members = {}

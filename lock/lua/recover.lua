@@ -38,7 +38,9 @@ end
 local function start_afresh()
   redis.call('DEL', leases_key, queue_key)
   local uptime = tonumber(info('server'):match('uptime_in_seconds:(%d+)'))
-  pause_until(uptime and (time[1] - uptime) * 1000 + RESTART_PAUSE_MS or now + RECONNECT_PAUSE_MS)
+  pause_until(uptime and (time[1] - uptime) * 1000 + RESTART_PAUSE_MS or now)
+  -- A restart or a holder that cannot be seen may still be there.
+  if not (uptime and are_channels_allowed()) then pause_until(now + RECONNECT_PAUSE_MS) end
 end
 
 -- The latest renewals may be missing, so each recent run gets a whole lease.
