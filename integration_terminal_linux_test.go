@@ -129,6 +129,14 @@ func TestBackgroundJobLeavesTheTerminalAlone(t *testing.T) {
 	c.enter("late", "got late", "[0]$ ")
 }
 
+func TestJobThatCanNeverGetTheTerminalDoesNotKeepTheLock(t *testing.T) {
+	c := openConsole(t)
+	start := c.file("", 0o644)
+	c.enter(`( $L sh -c 'until [ -s `+start+` ]; do sleep 0.01; done; cat /dev/tty' & )`, "]$ ")
+	c.enter("echo >"+start, "no shell is left")
+	c.succeed("--wait", "30", "--", "true")
+}
+
 func TestOneCtrlCArrivesOnce(t *testing.T) {
 	t.Parallel()
 	for name, line := range map[string]string{"the job has the terminal": `$L "$PROBE" signals`, "we have it": `$L "$PROBE" signals | (trap '' INT; cat)`} {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"fmt"
 	"syscall"
 	"time"
 
@@ -8,17 +9,22 @@ import (
 	"github.com/redlock-run/redlock-run/signals"
 )
 
-// pauseGrace lets the rest of the job act on Ctrl-Z, as by restoring the screen.
-const pauseGrace = 100 * time.Millisecond
+const (
+	// pauseGrace lets the rest of the job act on Ctrl-Z, as by restoring the screen.
+	pauseGrace = 100 * time.Millisecond
+	// One could be a slow signal; this many show that our process group is orphaned.
+	maxFutilePauses = 3
+)
 
 // jobControl makes the job and the wrapper, which are in two process groups,
 // look like one job to a shell.
 type jobControl struct {
 	wantsTerminal bool
 
-	pauseSignal syscall.Signal // why a pause is coming
-	withPeers   bool           // it has not reached the rest of our group
-	pauseAt     clock.Instant
+	pauseSignal  syscall.Signal // why a pause is coming
+	withPeers    bool           // it has not reached the rest of our group
+	pauseAt      clock.Instant
+	futilePauses int // in a row, for the terminal, in which the kernel did not stop us
 
 	isFrozen    bool // we stopped the job, and must renew before it continues
 	continuedAt clock.Instant
@@ -49,6 +55,9 @@ func (r *run) onJobStopped(sig syscall.Signal) {
 	case needsTerminal && r.terminal.IsOurs():
 		r.terminal.Lend(r.job.PID)
 		r.job.SignalGroup(syscall.SIGCONT)
+	case needsTerminal && r.futilePauses >= maxFutilePauses:
+		r.terminate()
+		r.Log.Error(fmt.Sprintf("stopping the job under %q: it needs the terminal, but no shell is left to bring it to the foreground", r.Key))
 	case needsTerminal && r.terminal.FD >= 0 || r.terminal.IsLent():
 		r.pauseSignal, r.withPeers, r.pauseAt = sig, true, clock.Now().Add(pauseGrace)
 	default: // someone else stopped it, as a debugger does; it keeps the lock
@@ -64,7 +73,11 @@ func (r *run) pause() clock.Instant {
 		r.job.SetDeadline(clock.Never) // it cannot run, so it need not die before `fg`
 	}
 	r.terminal.Reclaim()
-	signals.Stop(r.pauseSignal, r.withPeers)
+	if signals.Stop(r.pauseSignal, r.withPeers) || r.pauseSignal == syscall.SIGTSTP {
+		r.futilePauses = 0
+	} else {
+		r.futilePauses++
+	}
 
 	r.pauseSignal, r.pauseAt = 0, clock.Never
 	r.isFrozen, r.continuedAt = true, clock.Now()

@@ -8,8 +8,9 @@ import (
 )
 
 // Stop stops this process as sig would have, along with the rest of its process
-// group if withPeers, and returns once it has been continued.
-func Stop(sig syscall.Signal, withPeers bool) {
+// group if withPeers, and returns once it has been continued. It returns false
+// if it saw no sign of having stopped.
+func Stop(sig syscall.Signal, withPeers bool) bool {
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
 	defer signal.Stop(continued)
@@ -23,10 +24,14 @@ func Stop(sig syscall.Signal, withPeers bool) {
 	_ = syscall.Kill(target, sig)
 
 	// The kernel stops no group that has no shell to continue it, and says nothing.
-	select {
-	case <-continued:
-	case <-time.After(100 * time.Millisecond):
+	for range 2 { // the first wait may have run out while we were stopped
+		select {
+		case <-continued:
+			return true
+		case <-time.After(50 * time.Millisecond):
+		}
 	}
+	return false
 }
 
 // ContinuePeers wakes the rest of our process group.
