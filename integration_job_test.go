@@ -161,6 +161,13 @@ func TestEachSignalArrivesOnceWhereItShould(t *testing.T) {
 	equal(t, "its child's signals", fmt.Sprint(s.lines(childLog)[1:]), fmt.Sprint(wantChild))
 }
 
+func TestNestedJobGetsOneTerm(t *testing.T) {
+	s := shared(t)
+	holder := ready(s.start("--kill-after", "2s", "--", binary, "-k", s.key+"-inner", "--", probe, "signals"))
+	s.succeed("release", "--force")
+	equal(t, "TERMs", strings.Count(holder.ExpectExit(76).Stdout.All(), "signal 15."), 1)
+}
+
 func TestNohupStillWorks(t *testing.T) {
 	s := shared(t)
 	holder := s.hold()

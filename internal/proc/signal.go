@@ -27,13 +27,13 @@ func (j *Job) SignalAll(sig syscall.Signal) {
 // Terminate asks every process of the job to end. Many programs take a second
 // TERM as an order to skip their clean-up, so none gets one.
 func (j *Job) Terminate() {
+	targets := j.tree.ownMembers(j.PID) // a nested wrapper passes TERM on by itself
 	if len(j.wasTermed) == 0 {
-		j.SignalAll(syscall.SIGTERM)
-	} else {
-		for _, pid := range j.tree.members(j.PID) {
-			if !slices.Contains(j.wasTermed, pid) {
-				_ = syscall.Kill(pid, syscall.SIGTERM)
-			}
+		targets = j.groupsOf(targets)
+	}
+	for _, target := range targets {
+		if !slices.Contains(j.wasTermed, target) {
+			_ = syscall.Kill(target, syscall.SIGTERM)
 		}
 	}
 	j.SignalAll(syscall.SIGCONT) // a stopped process cannot act on TERM
@@ -50,9 +50,11 @@ func (j *Job) Freeze() bool {
 
 // targets returns arguments for kill(2) that together reach the whole job.
 // Signalling groups also reaches a child that is being forked.
-func (j *Job) targets() []int {
+func (j *Job) targets() []int { return j.groupsOf(j.tree.members(j.PID)) }
+
+func (j *Job) groupsOf(pids []int) []int {
 	targets := []int{-j.PID}
-	for _, pid := range j.tree.members(j.PID) {
+	for _, pid := range pids {
 		targets = append(targets, targetOf(pid))
 	}
 	slices.Sort(targets)

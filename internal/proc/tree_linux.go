@@ -30,7 +30,18 @@ func newTree() (tree, error) {
 	return t, os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
-func (t tree) members(int) []int {
+func (t tree) members(int) []int { return t.walk(func(int) bool { return true }) }
+
+// ownMembers leaves out the jobs of nested wrappers.
+func (t tree) ownMembers(int) []int {
+	ours, _ := os.Readlink("/proc/self/exe")
+	return t.walk(func(pid int) bool {
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", pid))
+		return program != ours
+	})
+}
+
+func (t tree) walk(descendInto func(pid int) bool) []int {
 	self := os.Getpid()
 	// The /proc of another PID namespace would name other processes.
 	if link, _ := os.Readlink("/proc/self"); link != strconv.Itoa(self) {
@@ -38,7 +49,9 @@ func (t tree) members(int) []int {
 	}
 	pids := slices.DeleteFunc(childrenOf(self), func(pid int) bool { return slices.Contains(t.bystanders, pid) })
 	for i := 0; i < len(pids); i++ {
-		pids = append(pids, childrenOf(pids[i])...)
+		if descendInto(pids[i]) {
+			pids = append(pids, childrenOf(pids[i])...)
+		}
 	}
 	return pids
 }

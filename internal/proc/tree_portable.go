@@ -20,6 +20,8 @@ func (t tree) members(group int) []int {
 	return []int{-group}
 }
 
+func (t tree) ownMembers(group int) []int { return t.members(group) }
+
 func (tree) isEmpty(group int, _ bool) bool {
 	return errors.Is(syscall.Kill(-group, 0), syscall.ESRCH)
 }
