@@ -231,6 +231,16 @@ func isAlive(pid int) bool {
 	return syscall.Kill(pid, 0) == nil
 }
 
+// freeze returns once the process has stopped; until then, some of its threads run on.
+func freeze(t *testing.T, p *testkit.Process) {
+	t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	testkit.Eventually(t, "a process to stop", func() bool {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+		return err != nil || strings.Contains(string(stat), ") T ")
+	})
+}
+
 func awaitDeath(t *testing.T, pid int) {
 	t.Helper()
 	testkit.Eventually(t, "a process to die", func() bool { return !isAlive(pid) })

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 	"unicode"
@@ -159,9 +158,10 @@ func TestForceStopsTheJobBeforeTheLockPassesOn(t *testing.T) {
 func TestForceWaitsOutAHolderThatCannotAnswer(t *testing.T) {
 	s := shared(t)
 	holder := s.hold("--ttl", "3s")
-	holder.Signal(syscall.SIGSTOP)
+	freeze(t, holder.Process)
 	s.succeed("release", "--force")
-	equal(t, "the job lives", isAlive(holder.pid), false)
+	equal(t, "the holder's end", holder.Wait(), 137)
+	equal(t, "the key exists", sharedServer.Do("exists", s.key), "0")
 }
 
 func TestForceNeverOverlapsAJobThatContinues(t *testing.T) {

@@ -130,7 +130,7 @@ func TestDuenessIsCheckedAtHandOver(t *testing.T) {
 func TestGrantThatStartedNoJobGivesThePeriodBack(t *testing.T) {
 	s := shared(t)
 	holder, sleeper := s.hold(), s.queue("--once-per", "1h", "--ttl", "2s")
-	sleeper.Signal(syscall.SIGSTOP)
+	freeze(t, sleeper)
 	holder.Finish()
 	testkit.Eventually(t, "the grant to lapse", func() bool { return sharedServer.Do("exists", s.key) == "0" })
 	sleeper.Signal(syscall.SIGCONT)

@@ -59,7 +59,7 @@ func TestCallerThatDoesNotWaitNeverJumpsTheQueue(t *testing.T) {
 	s := shared(t)
 	sharedServer.Do("set", s.key, "foreign")
 	waiter := s.queue(unhurried...)
-	waiter.Signal(syscall.SIGSTOP)
+	freeze(t, waiter)
 	sharedServer.Do("del", s.key)
 	s.expectBusy()
 	waiter.Signal(syscall.SIGCONT)
@@ -90,7 +90,7 @@ func TestSuspendedWaiterNeverActsOnAStaleGrant(t *testing.T) {
 	s := shared(t)
 	holder, sleeper := s.hold(), s.queue("--ttl", "2s")
 	next := s.queue(unhurried...)
-	sleeper.Signal(syscall.SIGSTOP)
+	freeze(t, sleeper)
 	holder.Finish()
 	successor := ready(next)
 

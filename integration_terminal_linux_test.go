@@ -116,6 +116,7 @@ func TestFullScreenProgramSeesAResize(t *testing.T) {
 	c := openConsole(t)
 	c.enter("$L less "+c.file(strings.Repeat("text\n", 30)+"deep down\n"+strings.Repeat("text\n", 30), 0o644), "text", "file")
 	testkit.Must(t, pty.Setsize(c.pty, &pty.Winsize{Rows: 50, Cols: 200}))
+	c.press("r") // less may not act on the signal until its next key
 	c.see("deep down")
 	c.press("q")
 	c.see("[0]$ ")

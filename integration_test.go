@@ -68,7 +68,7 @@ func TestBusySaysWhoSinceWhenAndWhy(t *testing.T) {
 func TestLateFinisherLeavesItsSuccessorAlone(t *testing.T) {
 	s := shared(t)
 	late := s.hold("--ttl", "2s", "--on-loss", "continue")
-	late.Signal(syscall.SIGSTOP)
+	freeze(t, late.Process)
 	successor := ready(s.queue("--ttl", "1h"))
 	expiry := func() time.Duration {
 		left, _ := time.ParseDuration(sharedServer.Do("pttl", s.key) + "ms")
