@@ -38,48 +38,51 @@ type waiter struct {
 	waitEnd Instant
 	sent    Instant // when the latest look was sent
 	splits  int     // rounds in a row that settled nothing
+
+	obstacle    obstacle
+	obstacleMet Instant
 }
 
 // wait looks at the lock until it is ours, and returns when that was confirmed.
 func (w *waiter) wait(ctx context.Context) (Instant, error) {
-	var previous verdict
-	since := clock.Now() // when the present kind of obstacle was first met
-	for v := w.look(ctx); ; {
+	for v := w.look(ctx); ctx.Err() == nil; {
 		if v.grant != nil {
-			confirmed, err := w.accept(ctx, v)
+			confirmed, err := w.accept(ctx, *v.grant)
 			if err == nil {
 				return confirmed, nil
 			}
 			v = verdictOn(err)
+			continue
 		}
-		if ctx.Err() != nil {
-			return 0, ctx.Err()
-		}
-		if v.isFinal {
+		next, goesOn := w.nextLook(v)
+		if !goesOn {
 			return 0, v.err
 		}
 		w.undo(ctx)
-
-		if v.grace != previous.grace {
-			since = w.sent
-		}
-		previous = v
-		giveUp := max(w.waitEnd, since.Add(v.grace))
-		if w.sent >= giveUp || v.grace > 0 && giveUp.Passed() {
-			return 0, v.err
-		}
-		if v.grace == outageGrace {
-			v.lookIn = outageDelay(-clock.Until(since))
-		}
-		if v.grace != settlingGrace && !w.waitEnd.Passed() {
+		if v.obstacle != unsettled && !w.waitEnd.Passed() {
 			offer(w.request.Progress, v.err)
 		}
-
-		next := min(clock.Now().Add(v.lookIn), w.sent.Add(w.refreshEvery()), giveUp)
 		if v = w.sleep(ctx, next); v.grant == nil && ctx.Err() == nil {
 			v = w.look(ctx)
 		}
 	}
+	return 0, ctx.Err()
+}
+
+// nextLook returns when to look again, or false to give up.
+func (w *waiter) nextLook(v verdict) (Instant, bool) {
+	if v.obstacle != w.obstacle {
+		w.obstacle, w.obstacleMet = v.obstacle, w.sent
+	}
+	giveUp := max(w.waitEnd, w.obstacleMet.Add(v.obstacle.grace()))
+	// Behind a holder, one last look as the wait ends gives our place up.
+	if v.obstacle == refusal || w.sent >= giveUp || v.obstacle != anotherHolder && giveUp.Passed() {
+		return 0, false
+	}
+	if v.obstacle == outage {
+		v.lookIn = outageDelay(-clock.Until(w.obstacleMet))
+	}
+	return min(clock.Now().Add(v.lookIn), w.sent.Add(w.refreshEvery()), giveUp), true
 }
 
 func (w *waiter) refreshEvery() time.Duration {
@@ -104,7 +107,7 @@ func (w *waiter) look(ctx context.Context) verdict {
 	if queued := t.saying(busy, settling); len(queued) > 0 && request.Wait {
 		w.me.Ticket = queued[0].Ticket // keeps our turn if the server forgets the queue
 	}
-	if w.isQuorum() && v.grace == settlingGrace {
+	if w.isQuorum() && v.obstacle == unsettled {
 		w.splits++
 		v.lookIn = splitDelay(w.splits)
 	} else {
@@ -120,7 +123,7 @@ func (w *waiter) sleep(ctx context.Context, until Instant) verdict {
 		case notice := <-w.notices:
 			// Only a grant on our latest look tells us when its lease began.
 			r := reply{Member: w.me}
-			r.Member.Slot = nil
+			r.Member.Slot = nil // or decoding would write through it
 			if json.Unmarshal([]byte(notice), &r) == nil && r.Outcome == granted && r.Member.Look == w.me.Look {
 				return verdict{grant: &r}
 			}
@@ -134,17 +137,15 @@ func (w *waiter) sleep(ctx context.Context, until Instant) verdict {
 }
 
 // accept makes sure that a grant can be relied on, and returns when it was confirmed.
-func (w *waiter) accept(ctx context.Context, v verdict) (Instant, error) {
+func (w *waiter) accept(ctx context.Context, grant reply) (Instant, error) {
 	w.me.Look++ // whatever is still on its way, in either direction, is outdated now
 	asked := w.me
-	w.me = v.grant.Member
+	w.me = grant.Member
 	w.me.Look = asked.Look
 	if only := w.panel[0]; !w.isQuorum() {
-		<-only.previous
-		only.learn(*v.grant)
-		only.last, only.hasRecord = granted, true
-		if !w.needsConfirming(*v.grant) {
-			only.counted(*v.grant)
+		only.handedOver(grant)
+		if !w.needsConfirming(grant) {
+			only.counted(grant)
 			return w.sent, nil
 		}
 	}

@@ -116,7 +116,7 @@ func (c *claim) leave(ctx context.Context, limit time.Duration, exitCode *int) e
 		return persist(ctx, limit, func() (reply, error) {
 			r, err := s.write(ctx, request, noAcks(renewAckWait(c.request.TTL)))
 			if conn.WasNotSent(err) {
-				s.isAiling.Store(true)
+				s.isAiling.Store(true) // the rest of a quorum need not wait for our retries
 			}
 			return r, err
 		})

@@ -137,6 +137,13 @@ func (s *seat) acquire(ctx context.Context, request step) (reply, error) {
 	}
 }
 
+// handedOver notes a grant, which may have come as a message and not as an answer.
+func (s *seat) handedOver(grant reply) {
+	<-s.previous
+	s.learn(grant)
+	s.last, s.hasRecord = granted, true
+}
+
 func (s *seat) renew(ctx context.Context, request step, want acks) (reply, error) {
 	s.hasRecord = true
 	s.hasFailed = s.listener.hasBroken.Swap(false) || s.hasFailed

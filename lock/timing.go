@@ -24,8 +24,7 @@ const (
 	firstPatience = time.Second
 	askPatience   = 2 * time.Second
 
-	// How long a caller that does not wait keeps trying. With the patience
-	// above, an outage is reported within five seconds.
+	// With the patience above, these report an outage within five seconds.
 	outageGrace   = 1500 * time.Millisecond
 	settlingGrace = 3 * time.Second
 	leaveLimit    = time.Second
@@ -38,6 +37,18 @@ const (
 	grantAckWait = 500 * time.Millisecond
 	evictionPoll = 50 * time.Millisecond
 )
+
+// grace is how long even a caller that does not wait goes on looking.
+func (o obstacle) grace() time.Duration {
+	switch o {
+	case outage:
+		return outageGrace
+	case unsettled:
+		return settlingGrace
+	default:
+		return 0
+	}
+}
 
 // leaseEnd counts from before the confirming request was sent, and allows for
 // the server's clock running faster than ours.

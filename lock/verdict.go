@@ -6,15 +6,23 @@ import (
 	"time"
 )
 
-// verdict is what one look at the lock comes to.
+// verdict is what one look at the lock comes to: a grant, or why there is none.
 type verdict struct {
 	grant *reply
 
-	err     error
-	isFinal bool          // looking again is pointless
-	grace   time.Duration // how long even a caller that does not wait goes on looking
-	lookIn  time.Duration
+	obstacle obstacle
+	err      error
+	lookIn   time.Duration
 }
+
+type obstacle int
+
+const (
+	anotherHolder obstacle = iota
+	unsettled              // a pause, a split vote or a roll call, which ends by itself
+	outage
+	refusal // looking again is pointless
+)
 
 // judge weighs the servers' answers to acquire.
 func (c *claim) judge(t tally) verdict {
@@ -63,10 +71,10 @@ func (c *claim) judgeRefusal(t tally) verdict {
 		return verdictOn(ErrEnded)
 	}
 
-	v := verdict{err: &BusyError{}, lookIn: retryDelay}
+	v := verdict{obstacle: anotherHolder, err: &BusyError{}, lookIn: retryDelay}
 	blocked := t.saying(busy)
 	if len(blocked) < c.veto() {
-		v.grace, blocked = settlingGrace, append(blocked, t.saying(settling)...)
+		v.obstacle, blocked = unsettled, append(blocked, t.saying(settling)...)
 	}
 	if len(blocked) > 0 {
 		v.err, v.lookIn = blocked[0].busyError(), millis(blocked[0].LookIn)
@@ -80,11 +88,11 @@ func (c *claim) judgeRefusal(t tally) verdict {
 func verdictOn(err error) verdict {
 	switch {
 	case errors.Is(err, ErrUnavailable):
-		return verdict{err: err, grace: outageGrace}
+		return verdict{obstacle: outage, err: err}
 	case isLoss(err): // the grant slipped away before we could use it
-		return verdict{err: &BusyError{}, grace: settlingGrace, lookIn: retryDelay}
+		return verdict{obstacle: unsettled, err: &BusyError{}, lookIn: retryDelay}
 	}
-	return verdict{err: err, isFinal: true}
+	return verdict{obstacle: refusal, err: err}
 }
 
 func (r reply) busyError() *BusyError {

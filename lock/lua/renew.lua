@@ -4,18 +4,6 @@
 --          retake, detach (ms, or -1 for ever)
 -- outcome  held, lost, forced, taken, unheard, outdated
 
--- Out of memory, a script may go on only if its first write needs none.
-local function write_even_if_full()
-  redis.call('PEXPIRE', state_key, HISTORY_MS)
-end
-
--- The state hash is gone, but the key itself still vouches for the member.
-local function adopt_key(member)
-  local is_mine = is_foreign and key_value == value_for(member)
-  if is_mine then is_foreign = false end
-  return is_mine
-end
-
 local function rivals_of(me)
   local agrees = value_for(me) == state.value
   if agrees and (not me.slot or is_slot_free(me.slot)) then return {} end

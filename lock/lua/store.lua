@@ -105,6 +105,18 @@ local function drop_place(id)
   redis.call('ZREM', queue_key, id)
 end
 
+-- Out of memory, a script may go on only if its first write needs none.
+local function write_even_if_full()
+  redis.call('PEXPIRE', state_key, HISTORY_MS)
+end
+
+-- The state hash is gone, but the key itself still vouches for the member.
+local function adopt_key(member)
+  local is_mine = is_foreign and key_value == value_for(member)
+  if is_mine then is_foreign = false end
+  return is_mine
+end
+
 -- Returns false if no state is stored.
 local function load()
   local kind = redis.call('TYPE', lock_key).ok
