@@ -24,22 +24,30 @@ var hidingPlaces = map[string]string{
 	"double fork": `(setsid "$PROBE" beat "$BEATS" &); exec sleep 100`,
 }
 
-// A mishap befalls a holder, and returns when the rival can reach the server.
-type mishap func(holder job, link *testkit.Proxy, server *testkit.Server)
+// A mishap befalls a holder. It returns for how long it kept the rival from the server.
+type mishap func(holder job, link *testkit.Proxy, server *testkit.Server) time.Duration
 
 var mishaps = map[string]mishap{
-	"wrapper killed": func(holder job, _ *testkit.Proxy, _ *testkit.Server) { holder.Kill() },
-	"wrapper frozen": func(holder job, _ *testkit.Proxy, _ *testkit.Server) { holder.Signal(syscall.SIGSTOP) },
-	"link silent": func(holder job, link *testkit.Proxy, _ *testkit.Server) {
+	"wrapper killed": func(holder job, _ *testkit.Proxy, _ *testkit.Server) time.Duration {
+		holder.Kill()
+		return 0
+	},
+	"wrapper frozen": func(holder job, _ *testkit.Proxy, _ *testkit.Server) time.Duration {
+		holder.Signal(syscall.SIGSTOP)
+		return 0
+	},
+	"link silent": func(holder job, link *testkit.Proxy, _ *testkit.Server) time.Duration {
 		link.Silence()
 		holder.Stderr.Await("could not be renewed in time (Redis is unavailable")
 		holder.ExpectExit(76)
+		return 0
 	},
-	"server frozen": func(holder job, _ *testkit.Proxy, server *testkit.Server) {
+	"server frozen": func(holder job, _ *testkit.Proxy, server *testkit.Server) time.Duration {
 		server.Freeze()
+		time.AfterFunc(ttl, server.Thaw) // as the lease ends
 		holder.Stderr.Await("could not be renewed in time")
-		time.AfterFunc(ttl/3, server.Thaw) // as the lease ends
 		holder.ExpectExit(76)
+		return ttl
 	},
 }
 
@@ -98,7 +106,7 @@ func expectExclusion(t *testing.T, wrapper string, user *syscall.Credential, scr
 	outlast(t, server, s.key, time.Second) // a new process group may take that long to be guarded
 
 	struck := time.Now()
-	mishap(holder, link, server)
+	outage := mishap(holder, link, server)
 	rivalStart, _ := strconv.ParseInt(rival.Await("now"), 10, 64)
 	if isAlive(holder.pid) {
 		testkit.Eventually(t, "the old job to write or die", func() bool {
@@ -108,7 +116,7 @@ func expectExclusion(t *testing.T, wrapper string, user *syscall.Credential, scr
 	if last := lastBeat(s, beats); last >= rivalStart {
 		t.Fatalf("the old job wrote %v after its rival started", time.Duration(last-rivalStart))
 	}
-	if took := time.Unix(0, rivalStart).Sub(struck); took > ttl+time.Second { // the second is for starting processes
+	if took := time.Unix(0, rivalStart).Sub(struck) - outage; took > ttl+time.Second { // the second is for starting processes
 		t.Fatalf("the rival started after %v, with a TTL of %v", took, ttl)
 	}
 }

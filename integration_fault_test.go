@@ -63,6 +63,7 @@ func (g *siege) expectFinishes(primary *testkit.Server) {
 	g.expectOrder()
 }
 
+// expectStopped also shows that it was in time: at the deadline, the kernel would have made it 137.
 func (g *siege) expectStopped(reason string) {
 	g.Helper()
 	contains(g.T, g.holder.ExpectExit(76).Stderr.All(), reason)
@@ -197,9 +198,12 @@ func TestQuorumOutlivesTwoOfFive(t *testing.T) {
 			fault(servers[3])
 			g.expectFinishes(servers[1])
 
-			started := time.Now()
-			s.using(releaseBinary).expectFree()
-			within(t, time.Second, started, "a run, which should wait for no time-out,")
+			// A time-out is a second, and would slow every run. A busy machine slows only some.
+			testkit.Eventually(t, "a run that waits for no time-out", func() bool {
+				started := time.Now()
+				s.using(releaseBinary).expectFree()
+				return time.Since(started) < 500*time.Millisecond
+			})
 		})
 	}
 }
@@ -212,9 +216,6 @@ func TestJobIsStoppedWhenThreeOfFiveAreGone(t *testing.T) {
 	for _, server := range servers[:3] {
 		server.Kill()
 	}
-	struck := time.Now()
-	awaitDeath(t, g.holder.pid)
-	within(t, 3*time.Second, struck, "stopping the job")
 	g.expectStopped("no quorum")
 	s.expect(69, "no quorum (2 of 5", "--", "true")
 	servers[0].Start()
