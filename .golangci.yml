@@ -18,6 +18,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, and printing
+    rules:
+      # Redis 6.2 has no CLUSTER SHARDS.
+      - linters: [staticcheck]
+        text: ClusterSlots is deprecated
 formatters:
   enable:
     - gofmt

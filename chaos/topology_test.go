@@ -107,7 +107,7 @@ func startCluster(t *testing.T) []*shard {
 		nodes:    [2]*testkit.Server{primary, replica},
 		arbiters: slices.DeleteFunc(slices.Clone(group.Nodes), func(n *testkit.Server) bool { return n == primary || n == replica }),
 		names: func(arbiter, node *testkit.Server) bool {
-			for _, r := range arbiter.Client.ClusterSlots(context.Background()).Val() { //nolint:staticcheck // 6.2 has no CLUSTER SHARDS
+			for _, r := range arbiter.Client.ClusterSlots(context.Background()).Val() {
 				if r.Start <= slot && slot <= r.End && r.Nodes[0].Addr == node.Addr {
 					state, _ := arbiter.Try("cluster", "info")
 					return strings.Contains(state, "cluster_state:ok") && strings.Contains(state, "cluster_slots_pfail:0")

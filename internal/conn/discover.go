@@ -56,7 +56,7 @@ func (r *Route) askSentinel(ctx context.Context, addr string) view {
 }
 
 func (r *Route) askClusterNode(ctx context.Context, addr string) view {
-	ranges, err := r.server.Node(addr).ClusterSlots(ctx).Result() //nolint:staticcheck // 6.2 has no CLUSTER SHARDS
+	ranges, err := r.server.Node(addr).ClusterSlots(ctx).Result()
 	v, slot := view{err: err}, Slot(r.key)
 	for _, owned := range ranges {
 		for i, node := range owned.Nodes {
