@@ -7,7 +7,7 @@ import (
 	"github.com/redlock-run/redlock-run/internal/conn"
 )
 
-// extension remembers a renewal that lua/extend.lua can repeat. The same request,
+// extension remembers a renewal that lua/head.lua can repeat. The same request,
 // on a lease with the same stamp, has the same answer.
 type extension struct {
 	request string

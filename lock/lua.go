@@ -4,7 +4,6 @@ import (
 	"embed"
 	"io"
 	"io/fs"
-	"slices"
 	"strings"
 	"sync"
 
@@ -15,40 +14,34 @@ import (
 var luaFiles embed.FS
 
 // Redis has no require. This one runs a module when it is first asked for, so a
-// step pays only for the modules that it uses.
-const luaLoader = `local modules, loaded = {}, {}
+// step pays only for the modules that it uses. The head has run already.
+const luaLoader = `if not head then return 'extended' end
+local modules, loaded = {}, {head = head}
 local function require(name)
   if loaded[name] == nil then loaded[name] = modules[name]() end
   return loaded[name]
 end
 `
 
-// extending is what lua/extend.lua needs.
-var extending = []string{"extend", "stamp", "key", "clock", "info", "replication"}
-
 // lockScript has all the steps, so that a server needs it sent only once.
 var lockScript = sync.OnceValue(func() *conn.Script {
+	const head = "lua/head.lua"
+	parts := []conn.Part{glue("local head = (function()\n"), luaFile(head), glue("end)()\n" + luaLoader)}
 	files, _ := fs.Glob(luaFiles, "lua/*.lua") // the patterns are sound
 	steps, _ := fs.Glob(luaFiles, "lua/steps/*.lua")
-	var early, late []conn.Part
 	for _, path := range append(files, steps...) {
-		file := strings.TrimPrefix(path, "lua/")
-		name := strings.ReplaceAll(strings.TrimSuffix(file, ".lua"), "/", ".")
-		text, _ := luaFiles.Open(path) // ReadFile would copy it
-		module := slices.Concat(glue("modules['"+name+"'] = function()\n"), []conn.Part{{File: file, Text: text.(io.ReaderAt)}}, glue("end\n"))
-		if slices.Contains(extending, name) {
-			early = append(early, module...)
-		} else {
-			late = append(late, module...)
+		if path != head {
+			module := luaFile(path)
+			name := strings.ReplaceAll(strings.TrimSuffix(module.File, ".lua"), "/", ".")
+			parts = append(parts, glue("modules['"+name+"'] = function()\n"), module, glue("end\n"))
 		}
 	}
-	return conn.NewScript(slices.Concat(
-		glue(luaLoader),
-		early, glue("if ARGV[2] and require 'extend' then return 'extended' end\n"),
-		late, glue("return require 'main'\n"),
-	))
+	return conn.NewScript(append(parts, glue("return require 'main'\n")))
 })
 
-func glue(text string) []conn.Part {
-	return []conn.Part{{File: "lua.go", Text: strings.NewReader(text)}}
+func luaFile(path string) conn.Part {
+	text, _ := luaFiles.Open(path) // ReadFile would copy it
+	return conn.Part{File: strings.TrimPrefix(path, "lua/"), Text: text.(io.ReaderAt)}
 }
+
+func glue(text string) conn.Part { return conn.Part{File: "lua.go", Text: strings.NewReader(text)} }

@@ -1,5 +1,7 @@
 -- The server's time, in milliseconds and in microseconds.
 
+local head = require 'head'
+
 local clock = {}
 
 -- Where TIME is refused, a far expiry less the time left until then tells it too.
@@ -27,8 +29,7 @@ local function time_by_expiry()
   return now
 end
 
-local time = redis.pcall('TIME')
-clock.now_us = time.err and time_by_expiry() * 1000 or time[1] * 1e6 + time[2]
+clock.now_us = head.now_us or time_by_expiry() * 1000
 clock.now = math.floor(clock.now_us / 1000)
 
 return clock

@@ -1,29 +1,22 @@
--- The lock's own key, which other programs may use too. No other module touches it.
+-- The lock's own key, which other programs may use too. No other module touches it,
+-- but for head.lua, which reads and extends it.
 --
 -- It holds one value, as a string or in Redisson's form: a hash, since Redisson
 -- fails at any other type, and waits while a hash lacks its own field.
 
-local LONGEST_VALUE = 128
-local REDISSON, FIELD = 'redisson', 'redlock-run'
+local found = require('head').key
 
-local key = {}
+local REDISSON = 'redisson'
 
-local name, form = KEYS[1], nil
+-- value is what it holds, or false.
+local key = {value = found.value, extend = found.extend}
 
--- What it holds, or false.
-local kind = redis.call('TYPE', name).ok
-if kind == 'string' and redis.call('STRLEN', name) <= LONGEST_VALUE then
-  key.value = redis.call('GET', name)
-elseif kind == 'hash' then
-  key.value, form = redis.call('HGET', name, FIELD) or 'not a token', REDISSON
-else
-  key.value = kind ~= 'none' and 'not a token'
-end
+local name, form = KEYS[1], found.kind == 'hash' and REDISSON or nil
 
 local function set(value, compat)
   if compat ~= REDISSON then return redis.call('SET', name, value) end
   redis.call('DEL', name)
-  redis.call('HSET', name, FIELD, value)
+  redis.call('HSET', name, found.HASH_FIELD, value)
 end
 
 -- Without an expiry, the key lasts until it is deleted. Without compat, it is a string.
@@ -48,11 +41,5 @@ function key.delete()
 end
 
 function key.time_left() return redis.call('PTTL', name) end
-
--- Makes the key last for at least that long from now.
-function key.extend(length)
-  local left = key.time_left()
-  if left >= 0 and left < tonumber(length) then redis.call('PEXPIRE', name, length) end
-end
 
 return key

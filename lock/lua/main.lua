@@ -3,9 +3,9 @@
 -- the invariants that comments cite as I1 to I10.
 --
 -- KEYS  the lock, its state, its leases, its queue, its backup (docs/storage.md)
--- ARGV  a request, as JSON; then perhaps what extend.lua has tried first
+-- ARGV  a request, as JSON; then perhaps what head.lua has tried first
 
-local replication = require 'replication'
+local replication = require('head').replication
 local request = require 'request'
 local server = require 'server'
 

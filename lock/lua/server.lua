@@ -1,10 +1,10 @@
 -- What the server says of itself. INFO may be refused; then only the time is known.
 
 local clock = require 'clock'
-local info = require 'info'
-local replication = require 'replication'
+local head = require 'head'
 
-local general, field = info.section('server'), info.field
+local info, field, replication = head.info, head.field, head.replication
+local general = info('server')
 
 local server = {now = clock.now}
 
@@ -25,16 +25,16 @@ end
 
 -- Whether a key is safe from eviction only if it has no expiry.
 function server.evicts_expiring_keys()
-  local policy = field(info.section('memory'), 'maxmemory_policy')
+  local policy = field(info('memory'), 'maxmemory_policy')
   return not policy or policy:sub(1, 8) == 'volatile'
 end
 
 -- If so, a script that is not in the cache may still be in use. Before Redis 7, all
 -- kinds of SCRIPT have one count.
 function server.may_have_dropped_scripts()
-  local commands = info.section('commandstats')
+  local commands = info('commandstats')
   return not field(commands, 'cmdstat_info') or field(commands, 'cmdstat_script|flush') or field(commands, 'cmdstat_script')
-    or (field(info.section('stats'), 'evicted_scripts') or '0') ~= '0'
+    or (field(info('stats'), 'evicted_scripts') or '0') ~= '0'
 end
 
 -- Encodes a reply, with what the caller needs to judge the server that gave it.

@@ -96,7 +96,7 @@ function store.lease(id)
   return store.is_lease(member) and member or nil
 end
 
--- The leases that end first, with their true deadlines: extend.lua moves only the index.
+-- The leases that end first, with their true deadlines: head.lua moves only the index.
 function store.leases(count)
   local leases = {}
   local index = count ~= 0 and redis.call('ZRANGE', LEASES, 0, (count or 0) - 1, 'WITHSCORES') or {}

@@ -2,14 +2,14 @@
 --
 -- request  member (as granted), epoch (of the last confirmation), reconnected,
 --          has_majority, detach (ms, or -1 for ever), wants_ledger
--- outcome  held (with a stamp, if extend.lua can repeat it), lost, forced, taken, unheard
+-- outcome  held (with a stamp, if head.lua can repeat it), lost, forced, taken, unheard
 
 local admit = require 'admit'
 local channels = require 'channels'
-local replication = require 'replication'
+local head = require 'head'
+local key = require 'key'
 local request = require 'request'
 local server = require 'server'
-local stamp = require 'stamp'
 local store = require 'store'
 local update = require 'update'
 
@@ -60,7 +60,7 @@ end
 -- No stamp would show a new epoch on a server that has no replication ID.
 local function may_be_repeated(reply)
   return reply.outcome == 'held' and not (reply.reclaimed or reply.unheard or request.wants_ledger or request.detach)
-    and store.format == store.FORMAT and (replication.id or not server.epoch)
+    and store.format == store.FORMAT and (head.replication.id or not server.epoch)
 end
 
 return function()
@@ -70,6 +70,6 @@ return function()
   local reply = update(renew)
   reply.ledger = request.wants_ledger and store.format == store.FORMAT and require('ledger').export() or nil
   reply.unheard = not channels.may_be_alive(me) or nil
-  reply.stamp = may_be_repeated(reply) and stamp(me.id) or nil
+  reply.stamp = may_be_repeated(reply) and head.stamp(me.id, key.value, now) or nil
   return reply
 end
