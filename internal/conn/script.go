@@ -18,14 +18,17 @@ type Part struct {
 	Text io.ReaderAt
 }
 
-// copyTo reads only what is in memory, and so cannot fail.
-func (p Part) copyTo(w io.Writer, buffer []byte) {
-	_, _ = io.CopyBuffer(w, io.NewSectionReader(p.Text, 0, math.MaxInt64), buffer)
+// copyParts reads only what is in memory, and so cannot fail.
+func copyParts(w io.Writer, parts ...Part) {
+	buffer := make([]byte, 4<<10)
+	for _, part := range parts {
+		_, _ = io.CopyBuffer(w, io.NewSectionReader(part.Text, 0, math.MaxInt64), buffer)
+	}
 }
 
-func (p Part) String() string {
+func join(parts ...Part) string {
 	var text strings.Builder
-	p.copyTo(&text, nil)
+	copyParts(&text, parts...)
 	return text.String()
 }
 
@@ -40,10 +43,8 @@ type Script struct {
 func NewScript(parts []Part) *Script {
 	s := &Script{parts: parts}
 	fips140.WithoutEnforcement(func() { // Redis names a script by its SHA-1, which secures nothing
-		hash, buffer := sha1.New(), make([]byte, 4<<10)
-		for _, part := range parts {
-			part.copyTo(hash, buffer)
-		}
+		hash := sha1.New()
+		copyParts(hash, parts...)
 		s.hash = hex.EncodeToString(hash.Sum(nil))
 	})
 	return s
@@ -53,13 +54,7 @@ func NewScript(parts []Part) *Script {
 func (s *Script) Hash() string { return s.hash }
 
 // Source returns the whole script.
-func (s *Script) Source() string {
-	var source strings.Builder
-	for _, part := range s.parts {
-		source.WriteString(part.String())
-	}
-	return source.String()
-}
+func (s *Script) Source() string { return join(s.parts...) }
 
 // ScriptError is a script's own failure, as opposed to the server's refusal to run it.
 type ScriptError struct {
@@ -96,7 +91,7 @@ func (s *Script) Explain(err error) error {
 
 func (s *Script) place(line int) string {
 	for _, part := range s.parts {
-		lines := strings.Count(part.String(), "\n")
+		lines := strings.Count(join(part), "\n")
 		if line <= lines {
 			return fmt.Sprintf("%s:%d", part.File, line)
 		}
