@@ -28,8 +28,7 @@ type Locker struct {
 
 // Open checks config. Connections are made when they are first needed.
 func Open(config Config) (*Locker, error) {
-	sentinel := conn.Login{User: config.SentinelUser, Password: conn.Secret(config.SentinelPassword)}
-	servers, err := conn.Open(config.URLs, conn.Secret(config.Password), sentinel, conn.TLS(config.TLS))
+	servers, err := conn.Open(config)
 	if err != nil {
 		return nil, invalid{err}
 	}

@@ -63,7 +63,7 @@ type event struct{ Channel, Message, Member, From, To string }
 
 func newNode(t *testing.T, now *int64) *node {
 	id := int(keyCount.Add(1))
-	servers, err := conn.Open([]string{fmt.Sprintf("node-%d:1", id)}, conn.Secret{}, conn.Login{}, conn.TLS{})
+	servers, err := conn.Open(conn.Config{URLs: []string{fmt.Sprintf("node-%d:1", id)}})
 	testkit.Must(t, err)
 	return &node{
 		t: t, instance: &instance{server: servers[0]}, keys: Keys(fmt.Sprint("key-", id)), now: now,

@@ -13,37 +13,38 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-
-	"github.com/redlock-run/redlock-run/internal/textfile"
 )
 
-// Secret is lock.Secret, which documents it.
-type Secret struct {
-	Value string
-	File  string
-}
-
-// Login is a user, who may be the default one, and a password.
-type Login struct {
-	User     string
+// Config says where the servers are and how to log in.
+type Config struct {
+	// URLs names one server, or the independent servers of a quorum. Each is
+	// host:port, redis[s]://, valkey[s]://, unix://, redis[s]+sentinel:// or
+	// redis[s]+cluster://; docs/redis.md has the details.
+	URLs []string
+	// Password serves each URL that has none of its own.
 	Password Secret
+	// SentinelUser and SentinelPassword are for the Sentinels themselves.
+	SentinelUser     string
+	SentinelPassword Secret
+	// TLS applies to the URLs that ask for it, of which there must then be one.
+	TLS TLS
 }
 
-// Open checks the parts of a lock.Config, and returns its servers. It connects to none.
-func Open(urls []string, secret Secret, sentinel Login, security TLS) ([]*Server, error) {
+// Open checks config, and returns its servers. It connects to none.
+func Open(config Config) ([]*Server, error) {
+	urls := config.URLs
 	if len(urls) == 0 {
 		return nil, errors.New("no Redis URL was given")
 	}
-	certificates := &certificates{TLS: security}
+	certificates := &certificates{TLS: config.TLS}
 	if _, err := certificates.refresh(); err != nil {
 		return nil, err
 	}
-	password, err := secret.Read()
+	password, err := config.Password.read()
 	if err != nil {
 		return nil, err
 	}
-	if _, err := sentinel.Password.Read(); err != nil {
+	if _, err := config.SentinelPassword.read(); err != nil {
 		return nil, err
 	}
 
@@ -59,9 +60,9 @@ func Open(urls []string, secret Secret, sentinel Login, security TLS) ([]*Server
 		if slices.ContainsFunc(servers, func(s *Server) bool { return s.addrs[0] == e.addrs[0] && s.master == e.master }) {
 			return nil, fmt.Errorf("%s: %w", e.addrs[0], ErrNamedTwice)
 		}
-		servers = append(servers, newServer(e, secret, sentinel, certificates))
+		servers = append(servers, newServer(e, config, certificates))
 	}
-	if security != (TLS{}) && !slices.ContainsFunc(servers, func(s *Server) bool { return s.tls }) {
+	if config.TLS != (TLS{}) && !slices.ContainsFunc(servers, func(s *Server) bool { return s.tls }) {
 		return nil, errors.New("TLS settings were given, but the connection would be in the clear; use a rediss:// URL")
 	}
 	return servers, nil
@@ -72,24 +73,4 @@ func urlName(index, count int) string {
 		return "the Redis URL"
 	}
 	return fmt.Sprintf("Redis URL %d of %d", index+1, count)
-}
-
-// Read returns the password.
-func (s Secret) Read() (string, error) {
-	if s.File == "" {
-		return s.Value, nil
-	}
-	text, err := textfile.Read(s.File)
-	if err != nil {
-		return "", fmt.Errorf("cannot read the password file: %w", err)
-	}
-	password := text
-	end := len(strings.TrimRightFunc(text, unicode.IsSpace))
-	if blank := strings.IndexAny(text[end:], "\r\n"); blank >= 0 { // spaces on the password's own line are part of it
-		password = text[:end+blank]
-	}
-	if password == "" {
-		return "", fmt.Errorf("the password file %s is empty", s.File)
-	}
-	return password, nil
 }

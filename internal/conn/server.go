@@ -15,19 +15,20 @@ import (
 // primary for each key.
 type Server struct {
 	endpoint
-	login, sentinelLogin Login
+	login, sentinelLogin login
 	certificates         *certificates
 
 	mu      sync.Mutex
 	clients map[string]*redis.Client
 }
 
-func newServer(e endpoint, secret Secret, sentinel Login, certificates *certificates) *Server {
+func newServer(e endpoint, config Config, certificates *certificates) *Server {
+	secret := config.Password
 	if e.password != "" {
 		secret = Secret{Value: e.password}
 	}
 	return &Server{
-		endpoint: e, login: Login{e.username, secret}, sentinelLogin: sentinel,
+		endpoint: e, login: login{e.username, secret}, sentinelLogin: login{config.SentinelUser, config.SentinelPassword},
 		certificates: certificates, clients: map[string]*redis.Client{},
 	}
 }
@@ -84,17 +85,17 @@ func (s *Server) newWitnessClient(addr string) *redis.Client {
 	return s.newNodeClient(addr)
 }
 
-func (s *Server) newClient(addr string, db int, login Login, d *dialer) *redis.Client {
+func (s *Server) newClient(addr string, db int, as login, d *dialer) *redis.Client {
 	client := redis.NewClient(&redis.Options{
 		Network: s.network,
 		Addr:    addr,
 		DB:      db,
 		Dialer:  d.dial,
 		CredentialsProviderContext: func(context.Context) (string, string, error) {
-			password, err := login.Password.Read()
-			return login.User, password, err
+			password, err := as.password.read()
+			return as.user, password, err
 		},
-		AuthEmptyPassword: login.User != "", // else a user without a password would become "default"
+		AuthEmptyPassword: as.user != "", // else a user without a password would become "default"
 		OnConnect:         awaitGate,
 
 		// The shortest handshake.

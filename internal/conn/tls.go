@@ -14,12 +14,18 @@ import (
 	"github.com/redlock-run/redlock-run/internal/textfile"
 )
 
-// TLS is lock.TLS, which documents it.
+// TLS says whom to trust, and how to prove who we are.
 type TLS struct {
+	// CA is a PEM file of authorities to trust in place of the system's.
+	// Cert and Key are the PEM files of a client certificate. All three are read as a
+	// [Secret]'s file is; while they are unusable, the last good ones serve.
 	CA, Cert, Key string
-	ServerName    string
-	Insecure      bool
-	Config        *tls.Config
+	// ServerName is the name to expect, if not the one that was dialled.
+	ServerName string
+	// Insecure accepts any certificate, so whoever can intercept the connection gets the password.
+	Insecure bool
+	// Config, if set, is cloned, and the fields above then override its own.
+	Config *tls.Config
 }
 
 // maxPEM leaves room for a bundle of every public authority.

@@ -37,7 +37,7 @@ func TestPromotedReplicaIsSeenInAnInfoWithoutSections(t *testing.T) {
 		}
 	}()
 
-	servers, err := Open([]string{"redis+sentinel://" + addr + "/main"}, Secret{}, Login{}, TLS{})
+	servers, err := Open(Config{URLs: []string{"redis+sentinel://" + addr + "/main"}})
 	if err != nil {
 		t.Fatal(err)
 	}

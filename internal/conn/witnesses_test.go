@@ -10,7 +10,7 @@ import (
 
 func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
 	group := testkit.StartSentinels(t, time.Minute)
-	servers, err := Open([]string{group.URL()}, Secret{}, Login{}, TLS{})
+	servers, err := Open(Config{URLs: []string{group.URL()}})
 	testkit.Must(t, err)
 	ctx, primary := t.Context(), group.Nodes[0].Addr
 	newRoute := func() *Route {

@@ -98,8 +98,7 @@ func Risks(ctx context.Context, config lock.Config) []string {
 func inspect(ctx context.Context, config lock.Config, request lock.Request, visit func(*target, context.Context)) []*target {
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
-	sentinel := conn.Login{User: config.SentinelUser, Password: conn.Secret(config.SentinelPassword)}
-	servers, _ := conn.Open(config.URLs, conn.Secret(config.Password), sentinel, conn.TLS(config.TLS))
+	servers, _ := conn.Open(config)
 	targets := make([]*target, len(servers))
 	var visits sync.WaitGroup
 	for i, server := range servers {

@@ -32,7 +32,7 @@ func TestEachCommandThatTheLockNeedsIsTried(t *testing.T) {
 }
 
 func TestWhatInfoLeavesOutIsNeverOK(t *testing.T) {
-	servers, err := conn.Open([]string{"h:1"}, conn.Secret{}, conn.Login{}, conn.TLS{})
+	servers, err := conn.Open(conn.Config{URLs: []string{"h:1"}})
 	if err != nil {
 		t.Fatal(err)
 	}
