@@ -111,7 +111,7 @@ func (j *Job) IsGone() bool {
 
 // Survivors names the job's processes.
 func (j *Job) Survivors() []string {
-	members, _ := j.view().members()
+	members, _, _ := j.view().members()
 	var names []string
 	for _, member := range members {
 		names = append(names, describe(member))
@@ -129,7 +129,7 @@ func (j *Job) view() view {
 // members returns as many of the job's processes as can be seen, and remembers their groups.
 func (j *Job) members() []int {
 	v := j.view()
-	members, _ := v.members() // whoever needs all of them goes on until IsGone
+	members, _, _ := v.members() // whoever needs all of them goes on until IsGone
 	j.seen.add(v.targets(members))
 	return members
 }

@@ -16,9 +16,8 @@ func newScope() scope {
 	return scope{Wrapper: os.Getpid(), WrapperGroup: syscall.Getpgrp(), IsScattered: true}
 }
 
-func (v view) members() ([]int, error)            { return v.commandGroup(), nil }
-func (v view) survey() (members []int, reads int) { return v.commandGroup(), 0 }
-func (v view) isEmpty() (bool, error)             { return v.commandGroup() == nil, nil }
+func (v view) members() ([]int, int, error) { return v.commandGroup(), 0, nil }
+func (v view) isEmpty() (bool, error)       { return v.commandGroup() == nil, nil }
 
 func hasEnded(member int) bool              { return !exists(member) }
 func withoutNestedJobs(members []int) []int { return members }

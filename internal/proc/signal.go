@@ -60,7 +60,7 @@ func (j *Job) Kill() {
 func (j *Job) Freeze() bool {
 	j.SignalAll(syscall.SIGSTOP)
 	// A second pass, for whatever left its group during the first.
-	members, err := j.view().members()
+	members, _, err := j.view().members()
 	return err == nil && !slices.ContainsFunc(members, func(member int) bool {
 		return errors.Is(syscall.Kill(member, syscall.SIGSTOP), syscall.EPERM)
 	})

@@ -41,7 +41,7 @@ func (j *Job) Survey() (quiet time.Duration) {
 	v := j.view()
 	go func() {
 		defer s.busy.Unlock()
-		members, reads := v.survey()
+		members, reads, _ := v.members()       // the next survey may find the rest
 		watcher := j.guard.watcher.processID() // it may have started since the view was taken
 		members = slices.DeleteFunc(members, func(pid int) bool { return pid == watcher })
 		targets := v.targets(members)

@@ -78,7 +78,7 @@ func sweep(s scope) []int {
 	killed := map[int]bool{}
 	// One search can miss the child of a process that forks and exits meanwhile.
 	for quietSearches := 0; quietSearches < 2; quietSearches++ {
-		members, err := v.members()
+		members, _, err := v.members()
 		targets := v.targets(slices.Concat(members, group))
 		signalEach(targets, syscall.SIGKILL)
 		for _, target := range targets {

@@ -21,25 +21,15 @@ func newScope() scope {
 	return s
 }
 
-// members returns the job's processes, and an error if it may have missed some.
-func (v view) members() ([]int, error) {
-	var s search
-	members := v.find(&s)
-	return members, s.err
-}
-
-// survey returns the job's processes, and how many files were read to find them.
-func (v view) survey() (members []int, reads int) {
-	var s search
-	members = v.find(&s)
-	return members, s.reads
-}
-
-func (v view) find(s *search) []int {
+// members returns the job's processes, how many files were read to find them,
+// and an error if it may have missed some.
+func (v view) members() (members []int, reads int, err error) {
 	if !hasProcfs() {
-		return v.commandGroup()
+		return v.commandGroup(), 0, nil
 	}
-	return descend(s, v.roots(s))
+	var s search
+	members = descend(&s, v.roots(&s))
+	return members, s.reads, s.err
 }
 
 func (v view) isEmpty() (bool, error) {
