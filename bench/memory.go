@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"regexp"
 	"time"
 )
 
@@ -69,26 +68,4 @@ func (b *bench) renewals() {
 		work: "Its growth after the first 2,500", unit: percent, figures: figures{redlockRun: late/early - 1},
 		targets: []target{atMost(0.05)},
 	})
-}
-
-// peakBytes returns the wrapper's peak resident memory so far. Its ru_maxrss
-// would not do: that starts at the size of the process that forked it.
-func (h holder) peakBytes() float64 { return h.bytesIn(h.procDir()+"/status", "VmHWM") }
-
-// watcherBytes returns the memory that the watcher shares with no other process.
-func (h holder) watcherBytes() float64 {
-	watchers := h.watcherDirs()
-	if len(watchers) != 1 {
-		h.t.Fatalf("%q has %d watchers", h.runs[0].Args, len(watchers))
-	}
-	rollup := watchers[0] + "/smaps_rollup"
-	return h.bytesIn(rollup, "Private_Clean") + h.bytesIn(rollup, "Private_Dirty")
-}
-
-func (h holder) bytesIn(file, field string) float64 {
-	match := regexp.MustCompile(field + `:\s*(\d+) kB`).FindStringSubmatch(h.read(file))
-	if match == nil {
-		h.t.Fatalf("%q ended while it held the lock\n%s", h.runs[0].Args, h.read(h.stderr.Name()))
-	}
-	return 1024 * h.number(match[1])
 }
