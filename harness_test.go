@@ -230,7 +230,7 @@ func awaitRenewals(t testing.TB, server *testkit.Server, key string, d time.Dura
 		asked := time.Now()
 		left, _ := server.Try("pttl", key)
 		ms, _ := strconv.Atoi(left)
-		return left != "-2" && asked.Add(time.Duration(ms)*time.Millisecond).After(goal) // -2: there is no key
+		return ms > 0 && asked.Add(time.Duration(ms)*time.Millisecond).After(goal)
 	})
 }
 
