@@ -104,10 +104,7 @@ func completeAddr(announced, source string) string {
 	return announced
 }
 
-func distinct(addrs []string) []string {
-	slices.Sort(addrs)
-	return slices.Compact(addrs)
-}
+func distinct(addrs []string) []string { return slices.Compact(slices.Sorted(slices.Values(addrs))) }
 
 // locate follows the first witness to answer. If that one is out of date, the
 // node that it names redirects us, refuses to write, or fails VerifyPrimary.

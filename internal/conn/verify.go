@@ -23,7 +23,7 @@ var (
 // so the witnesses take turns to be asked. If this one agrees, also on who the others
 // are, none stays connected.
 func (r *Route) IsUndisputed(ctx context.Context, addr string, acks int) bool {
-	voters := slices.Sorted(slices.Values(r.currentView().voters))
+	voters := distinct(r.currentView().voters)
 	others := slices.DeleteFunc(slices.Clone(voters), func(voter string) bool { return voter == addr })
 	if len(others) == 0 {
 		return false
