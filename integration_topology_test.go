@@ -55,20 +55,43 @@ func TestClusterFromAnyNodeWithAnyKey(t *testing.T) {
 	contains(t, c.withRedis(cluster.Nodes[2].Addr).startRaw("list").ExpectExit(0).Stdout.All(), keys...)
 }
 
+// beginMigration marks the key's slot as moving to another node, and moves no key.
+func beginMigration(cluster *testkit.Cluster, key string) (slot string, source, target *testkit.Server) {
+	source, _ = cluster.Owner(key)
+	if target = cluster.Nodes[0]; target == source {
+		target = cluster.Nodes[1]
+	}
+	slot = source.Do("cluster", "keyslot", key)
+	target.Do("cluster", "setslot", slot, "importing", source.Do("cluster", "myid"))
+	source.Do("cluster", "setslot", slot, "migrating", target.Do("cluster", "myid"))
+	return slot, source, target
+}
+
+func TestReleaseDuringASlotMigrationChangesNothing(t *testing.T) {
+	t.Parallel()
+	cluster := testkit.StartCluster(t, time.Minute, false)
+	c := newClient(t, cluster.Nodes[0].URL())
+	token := c.mustRun("acquire", "--for", "1h")
+	waiter := c.queue() // now each of the lock's keys exists
+
+	slot, source, target := beginMigration(cluster, c.key)
+	c.expectExit(69, "TRYAGAIN", "release", "--token", token)
+	for _, node := range []*testkit.Server{source, target} {
+		node.Do("cluster", "setslot", slot, "stable")
+	}
+	equal(t, "the holder's token", c.status().Holders[0].Token, token)
+	c.mustRun("release", "--token", token)
+	awaitJob(waiter).Finish()
+	c.expectFree()
+}
+
 func TestJobOutlastsASlotMigration(t *testing.T) {
 	t.Parallel()
 	cluster := testkit.StartCluster(t, time.Minute, false)
 	for _, mode := range [][]string{{"--ttl", "3s"}, {"--ttl", "3s", "--slots", "2"}, {"--ttl", "3s", compat}} {
 		c := newClient(t, cluster.Nodes[0].URL())
-		source, _ := cluster.Owner(c.key)
-		target := cluster.Nodes[0]
-		if target == source {
-			target = cluster.Nodes[1]
-		}
 		holder := c.hold(mode...)
-		slot := source.Do("cluster", "keyslot", c.key)
-		target.Do("cluster", "setslot", slot, "importing", source.Do("cluster", "myid"))
-		source.Do("cluster", "setslot", slot, "migrating", target.Do("cluster", "myid"))
+		slot, source, target := beginMigration(cluster, c.key)
 		move := func(keys ...string) {
 			source.Do(append([]string{"migrate", "127.0.0.1", fmt.Sprint(target.Port), "", "0", "5000", "keys"}, keys...)...)
 		}

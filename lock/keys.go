@@ -22,6 +22,13 @@ func Keys(key string) []string {
 	}
 }
 
+// declaredKeys are what a script is given: those, and one that never exists. While
+// a slot migrates, a Cluster would start a script whose keys are all there, and break
+// it off once it had emptied one. With a key missing, it refuses the whole script.
+func declaredKeys(key string) []string {
+	return append(Keys(key), companion(key, companionMark+"absent"))
+}
+
 func companion(key, suffix string) string {
 	if _, tagged := conn.HashTag(key); tagged {
 		return key + suffix

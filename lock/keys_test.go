@@ -17,7 +17,7 @@ func FuzzCompanionsShareTheLocksSlot(f *testing.F) {
 		if validateKey(key) != nil {
 			return
 		}
-		for _, name := range Keys(key) {
+		for _, name := range declaredKeys(key) {
 			slot, err := node.ClusterKeySlot(t.Context(), name).Result()
 			if err != nil || int(slot) != conn.Slot(key) || !strings.HasPrefix(name, key) {
 				t.Fatalf("%q is in slot %d, and %q in %d (%v)", key, conn.Slot(key), name, slot, err)

@@ -103,7 +103,7 @@ func (in *instance) describe(ctx context.Context, addr string, keys []string, re
 	calls, cmds := make([]conn.Call, len(keys)), make([]*redis.StringCmd, len(keys))
 	pipe := in.server.Node(addr).Pipeline()
 	for i, key := range keys {
-		calls[i] = step{Name: "status", DB: in.server.DB()}.call(Keys(key))
+		calls[i] = step{Name: "status", DB: in.server.DB()}.call(declaredKeys(key))
 		cmds[i] = calls[i].Command(ctx, i == 0)
 		_ = pipe.Process(ctx, cmds[i]) // only queues it
 	}

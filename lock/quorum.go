@@ -16,7 +16,7 @@ type quorum []*instance
 type instanceCall func(context.Context, *instance) (reply, error)
 
 func (l *Locker) quorum(key string) quorum {
-	keys := Keys(key)
+	keys := declaredKeys(key)
 	q := make(quorum, len(l.servers))
 	for i, server := range l.servers {
 		q[i] = &instance{server: server, route: server.Route(key), keys: keys}

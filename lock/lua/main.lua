@@ -2,7 +2,7 @@
 -- documents what it reads and answers. docs/protocol.md has the states, and
 -- the invariants that comments cite as I1 to I10.
 --
--- KEYS  the lock, its state, its leases, its queue, its backup (docs/storage.md)
+-- KEYS  the lock, its state, its leases, its queue, its backup, and one that is never used (docs/storage.md)
 -- ARGV  a request, as JSON; then perhaps what head.lua has tried first
 
 local replication = require('head').replication
