@@ -55,7 +55,10 @@ func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, l
 	var winner view
 	for votes := map[string]int{}; winner.primary == ""; {
 		if len(views) == len(voters) {
-			return Wrap(addr, ErrUnverified)
+			if winner = majorityOfFewer(views); winner.primary != "" {
+				break
+			}
+			return Wrap(addr, r.lackOfMajority(views, addr))
 		}
 		v := <-incoming
 		if v.err == nil && len(v.voters) > len(voters) { // most of those that we knew may be a minority now
@@ -80,6 +83,37 @@ func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, l
 		return Wrap(addr, ErrFailover)
 	}
 	return nil
+}
+
+// majorityOfFewer is for witnesses that have been removed. It returns a view that most
+// of its own voters share, none of whom knows of more. One alone may just have been reset.
+func majorityOfFewer(views []view) view {
+	for _, v := range views {
+		sharing := count(views, func(other view) bool { return other.primary == v.primary && len(other.voters) <= len(v.voters) })
+		if v.err == nil && sharing > max(len(v.voters)/2, 1) {
+			return v
+		}
+	}
+	return view{}
+}
+
+// lackOfMajority lets nothing stand in for the witnesses if most of those that answered name another primary.
+func (r *Route) lackOfMajority(views []view, addr string) error {
+	if count(views, func(v view) bool { return v.primary != addr }) > count(views, func(v view) bool { return v.primary == addr }) {
+		r.Invalidate()
+		return ErrFailover
+	}
+	return ErrUnverified
+}
+
+// count counts only among those that answered.
+func count(views []view, holds func(view) bool) (n int) {
+	for _, v := range views {
+		if v.err == nil && holds(v) {
+			n++
+		}
+	}
+	return n
 }
 
 // hasPromotedReplica asks the replicas that a Sentinel knows of what a silent Sentinel may have done.

@@ -2,24 +2,28 @@ package conn
 
 import (
 	"errors"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
 
-func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
-	group := testkit.StartSentinels(t, time.Minute)
+// verifiedRoute returns one that knows the Sentinels as they are now.
+func verifiedRoute(t *testing.T, group *testkit.Sentinels) *Route {
 	servers, err := Open(Config{URLs: []string{group.URL()}})
 	testkit.Must(t, err)
+	route := servers[0].Route("k")
+	t.Cleanup(route.Close)
+	testkit.Must(t, route.VerifyPrimary(t.Context(), group.Nodes[0].Addr, 0))
+	return route
+}
+
+func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
+	group := testkit.StartSentinels(t, time.Minute)
 	ctx, primary := t.Context(), group.Nodes[0].Addr
-	newRoute := func() *Route {
-		route := servers[0].Route("k")
-		t.Cleanup(route.Close)
-		testkit.Must(t, route.VerifyPrimary(ctx, primary, 0))
-		return route
-	}
-	healthy, withMajority, withMinority := newRoute(), newRoute(), newRoute()
+	healthy, withMajority, withMinority := verifiedRoute(t, group), verifiedRoute(t, group), verifiedRoute(t, group)
 	group.Add(2)
 
 	if healthy.IsUndisputed(ctx, primary, 1) {
@@ -41,5 +45,44 @@ func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
 	group.Sentinels[4].Kill()
 	if err := withMinority.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
 		t.Errorf("with two of five, but two of the first three: %v", err)
+	}
+}
+
+func TestSentinelsThatAreRemovedCountNoLonger(t *testing.T) {
+	group := testkit.StartSentinels(t, time.Minute)
+	group.Add(3)
+	ctx, primary := t.Context(), group.Nodes[0].Addr
+	early, late := verifiedRoute(t, group), verifiedRoute(t, group)
+	for _, sentinel := range group.Sentinels[3:] {
+		sentinel.Kill()
+	}
+	forgetTheDead := func(sentinel *testkit.Server) {
+		sentinel.Do("sentinel", "reset", testkit.MasterName)
+		testkit.Eventually(t, "it to meet the living", func() bool { return strings.HasSuffix(sentinel.Info("master0"), "sentinels=3") })
+	}
+
+	forgetTheDead(group.Sentinels[0])
+	if err := early.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
+		t.Errorf("with three of six, of whom one takes them for all: %v", err)
+	}
+	forgetTheDead(group.Sentinels[1])
+	if err := late.VerifyPrimary(ctx, primary, 0); err != nil {
+		t.Errorf("with three of six, of whom two take them for all: %v", err)
+	}
+}
+
+func TestNothingStandsInForSentinelsThatNameAnotherPrimary(t *testing.T) {
+	group, other := testkit.StartSentinels(t, time.Minute), testkit.StartServer(t)
+	route, last := verifiedRoute(t, group), group.Sentinels[0]
+	group.Sentinels[1].Kill()
+	group.Sentinels[2].Kill()
+	last.Do("sentinel", "remove", testkit.MasterName)
+	last.Do("sentinel", "monitor", testkit.MasterName, "127.0.0.1", strconv.Itoa(other.Port), "1")
+
+	if err := route.VerifyPrimary(t.Context(), group.Nodes[0].Addr, 0); !errors.Is(err, ErrFailover) {
+		t.Errorf("got %v", err)
+	}
+	if primary, err := route.Primary(t.Context()); primary != other.Addr {
+		t.Errorf("the route leads to %q (%v)", primary, err)
 	}
 }
