@@ -14,9 +14,8 @@ import (
 var luaFiles embed.FS
 
 // Redis has no require. This one runs a module when it is first asked for, so a
-// step pays only for the modules that it uses. The head has run already.
-const luaLoader = `if not head then return 'extended' end
-local modules, loaded = {}, {head = head}
+// step pays only for the modules that it uses. Two have run already.
+const luaLoader = `local modules, loaded = {}, {clock = clock, head = head}
 local function require(name)
   if loaded[name] == nil then loaded[name] = modules[name]() end
   return loaded[name]
@@ -25,12 +24,16 @@ end
 
 // lockScript has all the steps, so that a server needs it sent only once.
 var lockScript = sync.OnceValue(func() *conn.Script {
-	const head = "lua/head.lua"
-	parts := []conn.Part{glue("local head = (function()\n"), luaFile(head), glue("end)()\n" + luaLoader)}
+	const clock, head = "lua/clock.lua", "lua/head.lua"
+	parts := []conn.Part{
+		glue("local clock = (function()\n"), luaFile(clock), glue("end)()\n"),
+		glue("local head = (function(...)\n"), luaFile(head), glue("end)(clock.now)\n"),
+		glue("if not head then return 'extended' end\n" + luaLoader),
+	}
 	files, _ := fs.Glob(luaFiles, "lua/*.lua") // the patterns are sound
 	steps, _ := fs.Glob(luaFiles, "lua/steps/*.lua")
 	for _, path := range append(files, steps...) {
-		if path != head {
+		if path != clock && path != head {
 			module := luaFile(path)
 			name := strings.ReplaceAll(strings.TrimSuffix(module.File, ".lua"), "/", ".")
 			parts = append(parts, glue("modules['"+name+"'] = function()\n"), module, glue("end\n"))

@@ -1,8 +1,6 @@
--- The server's time, in milliseconds and in microseconds.
+-- The server's time, in milliseconds and in microseconds. It is read even before the head.
 
-local head = require 'head'
-
-local clock = {}
+local clock = {now = 0, now_us = 0}
 
 -- Where TIME is refused, a far expiry less the time left until then tells it too.
 -- A companion key is lent for that, and left as it was.
@@ -29,7 +27,8 @@ local function time_by_expiry()
   return now
 end
 
-clock.now_us = head.now_us or time_by_expiry() * 1000
+local time = redis.pcall('TIME')
+clock.now_us = time.err and time_by_expiry() * 1000 or time[1] * 1e6 + time[2]
 clock.now = math.floor(clock.now_us / 1000)
 
 return clock

@@ -2,8 +2,11 @@
 -- finds all as the last one left it, and ends here: it only moves the deadline.
 -- So this reads no JSON, and uses no module: loading those would add a third to its time.
 --
+-- given    the time
 -- ARGV     after the request: the lease's ID, TTL and stamp; its channel, unless it polls
 -- returns  nothing if it has renewed the lease, and otherwise what it has read
+
+local now = ...
 
 local LONGEST_VALUE, HASH_FIELD = 128, 'redlock-run'
 
@@ -24,9 +27,6 @@ local function extend_key(length)
   if left >= 0 and left < tonumber(length) then redis.call('PEXPIRE', KEYS[1], length) end
 end
 
-local time = redis.pcall('TIME')
-local now_us = not time.err and time[1] * 1e6 + time[2]
-
 local kind = redis.call('TYPE', KEYS[1]).ok
 local value = kind == 'string' and redis.call('STRLEN', KEYS[1]) <= LONGEST_VALUE and redis.call('GET', KEYS[1])
   or kind == 'hash' and redis.call('HGET', KEYS[1], HASH_FIELD)
@@ -38,7 +38,7 @@ local replicas = field(replication, 'repl_backlog_active') == '1' and select(2, 
 local place = (role or '') .. ' ' .. (replication_id or '') .. ' ' .. (replicas or '')
 
 -- A digest of all that the answer to a renewal depends on. While it stays the same, so does the answer.
-local function stamp(id, key_value, now)
+local function stamp(id, key_value)
   local stored = redis.pcall('HMGET', KEYS[2], 'format', 'value', 'member:' .. id)
   local lease = stored[3] or ''
   -- A nested lease must see to the end of its parent's.
@@ -47,11 +47,11 @@ local function stamp(id, key_value, now)
     .. place .. (ended and ' ended' or ''))
 end
 
-if ARGV[2] and now_us then
-  local id, ttl, channel, now = ARGV[2], ARGV[3], ARGV[5], math.floor(now_us / 1000)
+if ARGV[2] then
+  local id, ttl, channel = ARGV[2], ARGV[3], ARGV[5]
   local is_heard = not channel or redis.pcall('PUBSUB', 'NUMSUB', channel)[2] ~= 0
   local previous = tonumber(redis.pcall('ZSCORE', KEYS[3], id)) -- too late, if the clock has been put back
-  if is_heard and previous and previous <= now + ttl and stamp(id, value, now) == ARGV[4] then
+  if is_heard and previous and previous <= now + ttl and stamp(id, value) == ARGV[4] then
     extend_key(ttl) -- first, since Redis then lets us go on even if it is out of memory
     if redis.pcall('ZADD', KEYS[3], string.format('%d', now + ttl), id) == 0 then return end
   end
@@ -59,7 +59,6 @@ end
 
 return {
   info = info, field = field, stamp = stamp,
-  now_us = now_us, -- false if TIME is refused
   key = {kind = kind, value = value, extend = extend_key, HASH_FIELD = HASH_FIELD},
   replication = {
     text = replication,

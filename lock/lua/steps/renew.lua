@@ -70,6 +70,6 @@ return function()
   local reply = update(renew)
   reply.ledger = request.wants_ledger and store.format == store.FORMAT and require('ledger').export() or nil
   reply.unheard = not channels.may_be_alive(me) or nil
-  reply.stamp = may_be_repeated(reply) and head.stamp(me.id, key.value, now) or nil
+  reply.stamp = may_be_repeated(reply) and head.stamp(me.id, key.value) or nil
   return reply
 end
