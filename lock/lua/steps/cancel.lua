@@ -42,6 +42,5 @@ end
 return function()
   store.go_on_if_full()
   store.load()
-  if store.is_unused() then return {outcome = 'cancelled'} end
   return update(cancel)
 end
