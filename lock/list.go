@@ -25,6 +25,7 @@ func (l *Locker) List(ctx context.Context, pattern string) ([]Status, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	q := l.quorum("")
+	defer q.close()
 	found := make([]map[string]answer, len(q))
 	t := q.poll(ctx, listLimit, fullLinger, func(ctx context.Context, in *instance) (reply, error) {
 		var err error

@@ -82,6 +82,7 @@ func Risks(ctx context.Context, config lock.Config) []string {
 		}
 	}
 	for _, t := range inspect(ctx, config, lock.Request{}, glance) {
+		t.route.Close()
 		t.server.Close()
 		if t.evicts("allkeys") {
 			risks = append(risks, "it evicts keys when full ("+t.info["maxmemory_policy"]+")")
