@@ -139,7 +139,7 @@ func (w *waiter) nextAttempt(v verdict) (Instant, bool) {
 		return 0, false
 	}
 	if v.obstacle == outage {
-		v.retryIn = backOff(since(w.obstacleMet), waiterBackOff)
+		v.retryIn = backOff(clock.Since(w.obstacleMet), waiterBackOff)
 	}
 	return min(clock.Now().Add(v.retryIn), w.sent.Add(w.refreshEvery()), giveUp), true
 }
@@ -210,8 +210,8 @@ func (w *waiter) dateCall(ctx context.Context) error {
 		if err := q.failure(t); err != nil {
 			return err
 		}
-		if trip := since(sent); trip < quickest {
-			quickest, w.session.me.Called = trip, t[0].Now-(since(w.called)-trip/2).Milliseconds()
+		if trip := clock.Since(sent); trip < quickest {
+			quickest, w.session.me.Called = trip, t[0].Now-(clock.Since(w.called)-trip/2).Milliseconds()
 		}
 	}
 	return nil
@@ -296,9 +296,9 @@ func (w *waiter) needsConfirming(grant reply) bool {
 		needsReplicas = *required > 0
 	}
 	return grant.Member.Tick.isClaim() || w.session.request.HoldOnFailure || w.session.quorum[0].hasWitnesses() || needsReplicas ||
-		w.isOverdue(w.asOf) || grant.Replicated && since(w.asOf) > freshLink
+		w.isOverdue(w.asOf) || grant.Replicated && clock.Since(w.asOf) > freshLink
 }
 
 func (w *waiter) isOverdue(sent Instant) bool {
-	return since(sent) >= refreshInterval(w.session.request.TTL)
+	return clock.Since(sent) >= refreshInterval(w.session.request.TTL)
 }

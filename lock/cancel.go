@@ -21,15 +21,7 @@ func (l *Locker) Cancel(ctx context.Context, key, id string, by Who) ([]Waiter, 
 		return nil, invalidf("%q is in use by version 0.1.0, under which no waiter can be cancelled", key)
 	}
 
-	var waiters []Waiter
-	isListed := map[string]bool{}
-	for _, a := range t {
-		for _, w := range a.Waiters {
-			if !isListed[w.ID] {
-				isListed[w.ID], waiters = true, append(waiters, w.waiter())
-			}
-		}
-	}
+	waiters := t.waiters()
 	// One server's word is enough for a waiter, which may leave before the rest have
 	// been asked. But it may just have won the rest.
 	if q.hasSeveral() && len(waiters) > 0 {

@@ -140,7 +140,7 @@ func (in *instance) isUndisputed(ctx context.Context, result conn.Result, timeou
 }
 
 // write runs a step whose answer counts only if newcomers would reach the same
-// server. This is the one place that enforces I4.
+// server (I4).
 func (in *instance) write(ctx context.Context, request step, want proof) (reply, error) {
 	required := min(in.replicas, 1)
 	if want.replicas != nil {
@@ -159,7 +159,7 @@ func (in *instance) write(ctx context.Context, request step, want proof) (reply,
 	}
 
 	if result.Dialled >= sent {
-		in.dialTook = since(sent)
+		in.dialTook = clock.Since(sent)
 	}
 
 	// Any replica that lacks the write may be the one that was promoted.
@@ -170,7 +170,7 @@ func (in *instance) write(ctx context.Context, request step, want proof) (reply,
 	isEverywhere := result.Acks >= everyReplica
 	switch {
 	case in.hasWitnesses():
-		want.glance = witnessGlance + dialTrips*min(since(sent), witnessGlance)
+		want.glance = witnessGlance + dialTrips*min(clock.Since(sent), witnessGlance)
 		wasVerified := in.standing == confirmed && r.Epoch != "" && r.Epoch == in.countedEpoch
 		if !wasVerified || !isEverywhere || !in.isUndisputed(ctx, result, want.glance) {
 			err = in.askWitnesses(ctx, result.Addr, want, isEverywhere && everyReplica > 0)
@@ -318,7 +318,7 @@ func persist(ctx context.Context, limit time.Duration, call func() (reply, error
 		if errors.Is(err, conn.ErrFailover) {
 			limit = max(limit, settlingGrace)
 		}
-		if !isPassing || since(started) > limit || !sleep(ctx, backOff(since(started), holderBackOff)) {
+		if !isPassing || clock.Since(started) > limit || !sleep(ctx, backOff(clock.Since(started), holderBackOff)) {
 			return r, err
 		}
 	}

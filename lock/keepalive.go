@@ -47,7 +47,7 @@ func (l *Lease) keepAlive(ctx context.Context) {
 			underWay, outage = nil, l.noteOutage(outage, r)
 			l.record(r.confirmed, r.err)
 			if next = l.nextRenewal(r.sent); outage != 0 {
-				next = min(next, clock.Now().Add(backOff(since(outage), min(holderBackOff, s.request.TTL/20))))
+				next = min(next, clock.Now().Add(backOff(clock.Since(outage), min(holderBackOff, s.request.TTL/20))))
 			}
 		case <-ctx.Done():
 			if underWay != nil {
@@ -87,7 +87,7 @@ func (l *Lease) noteOutage(began Instant, r renewal) Instant {
 	case hasFailed:
 		return began
 	case began != 0 && r.err == nil:
-		lasted := since(began).Round(time.Millisecond)
+		lasted := clock.Since(began).Round(time.Millisecond)
 		j.note("renewed", "renewed the lease, after an outage of "+lasted.String(), slog.Int64("outage_ms", lasted.Milliseconds()))
 	}
 	return 0
@@ -95,7 +95,7 @@ func (l *Lease) noteOutage(began Instant, r renewal) Instant {
 
 // checkDeadlines acts on those that have passed, and returns the next.
 func (l *Lease) checkDeadlines() Instant {
-	switch o := l.Outlook(workGrace); {
+	switch o := l.Outlook(DefaultGrace); {
 	case o.Lost != nil:
 		return clock.Never
 	case o.End.Passed():

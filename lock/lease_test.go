@@ -32,7 +32,7 @@ func TestWorkIsToldToStopAsEarlyAsAJob(t *testing.T) {
 	link.Silence()
 	<-lease.Lost()
 
-	o := lease.Outlook(workGrace)
+	o := lease.Outlook(DefaultGrace)
 	if now := clock.Now(); now < o.Term || now >= o.Kill || o.Lost != nil {
 		t.Errorf("told %v before the end; a job gets TERM %v before it", clock.Until(o.End), time.Duration(o.End-o.Term))
 	}

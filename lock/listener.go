@@ -89,7 +89,7 @@ func (l *listener) run(ctx context.Context) {
 			}
 		case why != silent || current.awaitsPong.Load(): // else the old one has answered after all
 			in.route.Invalidate()
-			sleep(ctx, backOff(since(down), l.longestBackOff()))
+			sleep(ctx, backOff(clock.Since(down), l.longestBackOff()))
 			continue
 		}
 
@@ -172,7 +172,7 @@ func (l *listener) watch(ctx context.Context, sub *subscription) ending {
 				pinged = clock.Now()
 			}
 			// A host that reboots closes no connection; only traffic finds out.
-			if since(pinged) > sub.patience || sub.Ping(ctx) != nil {
+			if clock.Since(pinged) > sub.patience || sub.Ping(ctx) != nil {
 				return silent
 			}
 		case <-sub.closed:

@@ -18,12 +18,12 @@ func (q quorum) merge(key string, views tally) Status {
 			}
 		}
 	}
-	for _, view := range views {
-		for _, w := range view.Waiters {
-			if !isListed[w.ID] {
-				isListed[w.ID], status.Waiters = true, append(status.Waiters, w.waiter())
-			}
+	for _, w := range views.waiters() {
+		if !isListed[w.ID] {
+			isListed[w.ID], status.Waiters = true, append(status.Waiters, w)
 		}
+	}
+	for _, view := range views {
 		// A server that lost touch with a holder takes it for vanished.
 		if run := view.Run; run.isLaterThan(lastRun) && (run.ExitCode != nil || !isListed[run.ID]) {
 			lastRun = run
@@ -89,4 +89,17 @@ func (q quorum) mayHaveMajority(h Holder, views tally) bool {
 		}
 	}
 	return votes >= q.majority()
+}
+
+// waiters names each once, though several servers have it.
+func (t tally) waiters() (waiters []Waiter) {
+	isListed := map[string]bool{}
+	for _, a := range t {
+		for _, w := range a.Waiters {
+			if !isListed[w.ID] {
+				isListed[w.ID], waiters = true, append(waiters, w.waiter())
+			}
+		}
+	}
+	return waiters
 }

@@ -26,6 +26,8 @@ const (
 	MaxDepth   = 32
 	MaxKeys    = 16 // of a [Group]
 
+	// DefaultGrace is how long work gets to stop, if the lease allows.
+	DefaultGrace = 10 * time.Second
 	// Forever is a Wait, or a detached lock, with no end.
 	Forever time.Duration = math.MaxInt64
 )
@@ -113,9 +115,12 @@ type Who struct {
 	Message string `json:"message,omitempty"`
 }
 
+// Account names the user and the host: ci@web-2.
+func (w Who) Account() string { return w.User + "@" + w.Host }
+
 // Label names the process as messages do: ci@web-2 (pid 4121, deploy.sh).
 func (w Who) Label() string {
-	return fmt.Sprintf("%s@%s (pid %d, %s)", w.User, w.Host, w.PID, w.Command)
+	return fmt.Sprintf("%s (pid %d, %s)", w.Account(), w.PID, w.Command)
 }
 
 // Describe returns the label, followed by the message if there is one.
@@ -130,7 +135,7 @@ func (w Who) Describe() string {
 func (r Request) Validate() error {
 	switch {
 	case r.TTL != 0 && (r.TTL < MinTTL || r.TTL > MaxTTL):
-		return invalidf("the TTL must be from 100ms to 24h, not %v", r.TTL)
+		return invalidf("the TTL must be from %v to %.0fh, not %v", MinTTL, MaxTTL.Hours(), r.TTL)
 	case r.Slots < 0 || r.Slots > MaxSlots:
 		return invalidf("the number of slots must be from 1 to %d, not %d", MaxSlots, r.Slots)
 	case r.Slot != nil && (*r.Slot < 0 || *r.Slot >= r.Slots):

@@ -18,9 +18,6 @@ const (
 	sentinelTTL = 100 * time.Second
 	clusterTTL  = 80 * time.Second
 
-	// workGrace is how long work gets to stop, if the lease allows: a job's default too.
-	workGrace = 10 * time.Second
-
 	// How a holder keeps in touch.
 	pingInterval    = clock.LongestStep
 	pollInterval    = 400 * time.Millisecond
@@ -139,8 +136,6 @@ func outlookAt(confirmed Instant, ttl, grace time.Duration) Outlook {
 }
 
 func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
-
-func since(t Instant) time.Duration { return -clock.Until(t) }
 
 // sleep returns false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {

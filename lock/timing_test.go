@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
+	"github.com/redlock-run/redlock-run/lock/cron"
 )
 
 func TestOutlookUnderAPartition(t *testing.T) {
@@ -39,6 +40,16 @@ func scriptDurations(t *testing.T) map[string]time.Duration {
 		t.Errorf("for ever is %v in Lua", numbers["FOREVER"])
 	}
 	return durations
+}
+
+func TestScriptAndScheduleAgreeOnHowEarlyACallMayCome(t *testing.T) {
+	hourly, err := cron.Parse("0 * * * *", time.UTC)
+	testkit.Must(t, err)
+	tick := time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC)
+	earliest := tick.Add(-scriptDurations(t)["EARLY"])
+	if !hourly.TickOf(earliest).At.Equal(tick) || hourly.TickOf(earliest.Add(-time.Millisecond)).At.Equal(tick) {
+		t.Errorf("calls for the tick of %v do not begin at %v", tick, earliest)
+	}
 }
 
 // These are the inequalities of docs/protocol.md, by the same numbers.

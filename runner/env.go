@@ -11,8 +11,12 @@ import (
 )
 
 const (
-	heldVariable = "REDLOCK_HELD"
-	tickVariable = "REDLOCK_TICK"
+	keyVariable   = "REDLOCK_KEY"
+	tokenVariable = "REDLOCK_TOKEN"
+	fenceVariable = "REDLOCK_FENCE"
+	slotVariable  = "REDLOCK_SLOT"
+	heldVariable  = "REDLOCK_HELD"
+	tickVariable  = "REDLOCK_TICK"
 )
 
 // Enclosing returns the IDs of the leases that this process runs under.
@@ -21,12 +25,12 @@ func Enclosing() []string { return strings.Fields(os.Getenv(heldVariable)) }
 // Variables describes a grant as NAME=value strings.
 func Variables(key string, grant lock.Grant) []string {
 	variables := []string{
-		"REDLOCK_KEY=" + key,
-		"REDLOCK_TOKEN=" + grant.Token,
-		"REDLOCK_FENCE=" + strconv.FormatInt(grant.Fence, 10),
+		keyVariable + "=" + key,
+		tokenVariable + "=" + grant.Token,
+		fenceVariable + "=" + strconv.FormatInt(grant.Fence, 10),
 	}
 	if grant.Slot != nil {
-		variables = append(variables, "REDLOCK_SLOT="+strconv.Itoa(*grant.Slot))
+		variables = append(variables, slotVariable+"="+strconv.Itoa(*grant.Slot))
 	}
 	if !grant.Tick.IsZero() {
 		variables = append(variables, tickVariable+"="+grant.Tick.Format(time.RFC3339))
@@ -40,7 +44,7 @@ type environment []string
 func inherit(env []string) environment {
 	return slices.DeleteFunc(env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"REDLOCK_KEY", "REDLOCK_TOKEN", "REDLOCK_FENCE", "REDLOCK_SLOT", heldVariable}, name)
+		return slices.Contains([]string{keyVariable, tokenVariable, fenceVariable, slotVariable, heldVariable}, name)
 	})
 }
 

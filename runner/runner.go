@@ -105,7 +105,7 @@ func Run(config Config) (Outcome, error) {
 	r.watch()
 
 	outcome := r.outcome()
-	outcome.WasCutShort = r.stopCode != 0 || r.wasCutShort()
+	outcome.WasCutShort = r.wasCutShort()
 	r.disarm()
 	r.terminal.Reclaim()
 	r.release(outcome)

@@ -132,12 +132,15 @@ func (r *run) isOver() bool {
 	return r.status != nil && (!r.WaitAll && !r.wasCutShort() || r.job.IsGone())
 }
 
-// wasCutShort reports whether the command, which has ended, did not do so by
-// itself. What it leaves behind is then unfinished work, and no daemon.
+// wasCutShort reports whether the command, which has ended or been stopped, did not
+// end by itself. What it leaves behind is then unfinished work, and no daemon.
 func (r *run) wasCutShort() bool {
+	if r.stopCode != 0 {
+		return true
+	}
 	// How a shell reports a child's death by HUP, INT, QUIT, KILL or TERM.
 	relaysDeath := slices.Contains([]int{129, 130, 131, 137, 143}, r.status.ExitStatus())
-	return r.status.Signaled() || relaysDeath || r.received == endRequest || r.stopCode != 0
+	return r.status.Signaled() || relaysDeath || r.received == endRequest
 }
 
 // forward starts no countdown: the job may take as long as it likes to shut down.
@@ -276,7 +279,7 @@ func (r *run) kill() {
 
 // survey does what only a job that lasts is worth.
 func (r *run) survey() {
-	age := -clock.Until(r.started)
+	age := clock.Since(r.started)
 	if age < proc.ShortJob {
 		return
 	}

@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/urfave/cli/v2"
 
+	"github.com/redlock-run/redlock-run/internal/conn"
 	"github.com/redlock-run/redlock-run/lock"
 )
 
@@ -92,4 +95,13 @@ func (in *invocation) open(c *connection) (*lock.Locker, settings, error) {
 	in.log.Debug(s.provenance(), "event", "settings", "server_named_in", s.origin, "config_file", s.file)
 	in.password = s.Password
 	return locker, s, nil
+}
+
+// line returns a command to paste. It repeats the connection options, so that it reaches the same server.
+func (c *connection) line(command, key, option, value string) string {
+	words := []string{program, command, "--key", shellQuote(key), option, shellQuote(value)}
+	for _, word := range c.args() {
+		words = append(words, shellQuote(conn.WithoutPassword(word)))
+	}
+	return strings.Join(words, " ")
 }

@@ -13,6 +13,10 @@ func logEvent(log *slog.Logger, level slog.Level, event, message string, facts .
 	log.LogAttrs(context.Background(), level, message, append([]slog.Attr{slog.String("event", event)}, facts...)...)
 }
 
+func logHint(log *slog.Logger, level slog.Level, hint string) {
+	logEvent(log, level, "hint", "hint: "+hint)
+}
+
 func whoFacts(who lock.Who) []slog.Attr {
 	return []slog.Attr{
 		slog.String("host", who.Host), slog.Int("pid", who.PID), slog.String("user", who.User),

@@ -71,7 +71,7 @@ func (f *failure) withHint(hint string) *failure {
 func (f *failure) report(log *slog.Logger) {
 	logEvent(log, slog.LevelError, f.event, f.message, append(f.facts, slog.Int("exit_code", f.code))...)
 	if f.hint != "" {
-		log.Info("hint: "+f.hint, "event", "hint")
+		logHint(log, slog.LevelInfo, f.hint)
 	}
 }
 

@@ -92,11 +92,11 @@ func historyTable(runs []lock.Run) string {
 			notes = append(notes, "tick "+r.Tick.Format(time.RFC3339))
 		}
 		if r.By != nil && r.By.Host != "" {
-			notes = append(notes, withMessage("released by "+r.By.User+"@"+r.By.Host, r.By.Message))
+			notes = append(notes, withMessage("released by "+r.By.Account(), r.By.Message))
 		}
 		rows = append(rows, []string{
 			r.Started.Format(time.RFC3339), describeLength(&r), humanDuration(r.Waited), string(r.Outcome), exitCode,
-			r.User + "@" + r.Host, r.Command, strconv.FormatInt(r.Fence, 10), strings.TrimPrefix(strings.Join(notes, "; "), "; "),
+			r.Account(), r.Command, strconv.FormatInt(r.Fence, 10), strings.TrimPrefix(strings.Join(notes, "; "), "; "),
 		})
 	}
 	return columns(rows)

@@ -75,7 +75,7 @@ func table(statuses []lock.Status) string {
 		if len(s.Holders) > 0 {
 			first := s.Holders[0]
 			if holder, message = string(lock.KindForeign), first.Message; first.Kind != lock.KindForeign {
-				holder, heldFor = first.User+"@"+first.Host, humanDuration(first.HeldFor)
+				holder, heldFor = first.Account(), humanDuration(first.HeldFor)
 			}
 			switch {
 			case first.Failure != nil:

@@ -13,8 +13,6 @@ import (
 	"github.com/redlock-run/redlock-run/signals"
 )
 
-const prefix = program + ": "
-
 // stderr takes every message. It may be a full pipe, or a terminal after Ctrl-S.
 var stderr = spool.New(signals.Stream{File: os.Stderr})
 
@@ -86,6 +84,8 @@ func (h textHandler) WithAttrs([]slog.Attr) slog.Handler               { return 
 func (h textHandler) WithGroup(string) slog.Handler                    { return h }
 
 func (h textHandler) Handle(_ context.Context, record slog.Record) error {
-	_, err := fmt.Fprintln(stderr, prefix+printable(redact(record.Message)))
+	_, err := fmt.Fprintln(stderr, plainLine(record.Message))
 	return err
 }
+
+func plainLine(message string) string { return program + ": " + printable(redact(message)) }

@@ -93,7 +93,7 @@ func waitFacts(reason error) []slog.Attr {
 
 // redraw keeps to one row, since a line that wrapped could not be erased.
 func redraw(text string) {
-	line := []rune(prefix + printable(redact(text)))
+	line := []rune(plainLine(text))
 	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 1 {
 		line = line[:min(len(line), width-1)]
 	}

@@ -66,7 +66,7 @@ func (r *requester) explainSkip(skip *lock.NotDueError) error {
 		level = slog.LevelDebug
 	}
 	logEvent(r.log, level, "skipped", fmt.Sprintf("skipping %q: %s; %s", r.request.Key, run, next), skipFacts(skip)...)
-	logEvent(r.log, level, "hint", "hint: "+cureFor(skip.Doubt, r.request))
+	logHint(r.log, level, cureFor(skip.Doubt, r.request))
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -87,7 +88,7 @@ func (c *releaseCommand) finishReset(ctx context.Context, locker *lock.Locker, s
 	}
 	for _, holder := range status.Holders {
 		if holder.Kind == lock.KindForeign {
-			return notReleased("nothing shows that redlock-run wrote %q, so it may be application data", status.Key)
+			return notReleased(foreignKey, status.Key)
 		}
 		if _, err := c.revoke(ctx, locker, status, holder.Token); err != nil {
 			return err
@@ -128,7 +129,7 @@ func (c *releaseCommand) announce(job lock.Holder) {
 		return
 	}
 	c.log.Info(fmt.Sprintf("the holder of %q is not responding; waiting %s for its lease to end", key, left), "event", "revoking")
-	c.log.Info("hint: if you know that its job is dead, add --dead to free the lock at once", "event", "hint")
+	logHint(c.log, slog.LevelInfo, "if you know that its job is dead, add --dead to free the lock at once")
 }
 
 func (c *releaseCommand) warnOfFreeze(ctx context.Context, locker *lock.Locker, token string) {
@@ -145,13 +146,15 @@ func soleToken(status lock.Status) (string, error) {
 	case len(holders) == 0:
 		return "", notReleased("%q is not held", status.Key)
 	case slices.ContainsFunc(holders, func(h lock.Holder) bool { return h.Kind == lock.KindForeign }):
-		return "", notReleased("redlock-run did not write %q, so it may be application data", status.Key)
+		return "", notReleased(foreignKey, status.Key)
 	case slices.ContainsFunc(holders, func(h lock.Holder) bool { return h.Token != holders[0].Token }):
 		return "", notReleased("%q has several holders", status.Key).
 			withHint("redlock-run status shows the line that releases each")
 	}
 	return holders[0].Token, nil
 }
+
+const foreignKey = "nothing shows that redlock-run wrote %q, so it may be application data"
 
 func notReleased(format, key string) *failure {
 	return failf(exitFailed, "not_released", "nothing was released: "+format, key)

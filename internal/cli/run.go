@@ -33,7 +33,7 @@ type runCommand struct {
 }
 
 func newRun(in *invocation) *cli.Command {
-	c := &runCommand{requester: newRequester(in), job: runner.Config{KillAfter: 10 * time.Second}}
+	c := &runCommand{requester: newRequester(in), job: runner.Config{KillAfter: lock.DefaultGrace}}
 	keys := in.keysFlag(keyUsage+" Repeat it to run the job under several locks.", func(keys []string) error {
 		c.request.Key, c.otherKeys = keys[0], keys[1:]
 		return nil

@@ -12,7 +12,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/redlock-run/redlock-run/internal/conn"
 	"github.com/redlock-run/redlock-run/lock"
 )
 
@@ -169,13 +168,4 @@ func describeEnd(run *lock.Run) string {
 		return string(run.Outcome)
 	}
 	return fmt.Sprintf("exit %d", *run.ExitCode)
-}
-
-// line returns a command to paste. It repeats the connection options, so that it reaches the same server.
-func (c *connection) line(command, key, option, value string) string {
-	words := []string{program, command, "--key", shellQuote(key), option, shellQuote(value)}
-	for _, word := range c.args() {
-		words = append(words, shellQuote(conn.WithoutPassword(word)))
-	}
-	return strings.Join(words, " ")
 }

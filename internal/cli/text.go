@@ -45,9 +45,13 @@ func (w jsonWriter) Write(text []byte) (int, error) {
 }
 
 func outputJSON[T statusJSON | []statusJSON | []entryJSON | grantJSON | reportJSON](value T) error {
-	encoder := json.NewEncoder(jsonWriter{stdout})
+	var text strings.Builder
+	encoder := json.NewEncoder(jsonWriter{&text})
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	return output(text.String())
 }
 
 func shellQuote(word string) string {
@@ -96,7 +100,7 @@ func describeHolder(h lock.Holder) string {
 	case h.Kind == lock.KindForeign:
 		return "another program (redlock-run did not write the key)"
 	case h.Kind == lock.KindDetached:
-		return withMessage(fmt.Sprintf("%s@%s (acquire, %s) for %s", h.User, h.Host, describeExpiry(h), humanDuration(h.HeldFor)), h.Message)
+		return withMessage(fmt.Sprintf("%s (acquire, %s) for %s", h.Account(), describeExpiry(h), humanDuration(h.HeldFor)), h.Message)
 	default:
 		return withMessage(h.Label()+" for "+humanDuration(h.HeldFor), h.Message)
 	}

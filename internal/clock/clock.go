@@ -33,6 +33,9 @@ func (t Instant) Add(d time.Duration) Instant {
 // Until returns the time left before t.
 func Until(t Instant) time.Duration { return time.Duration(t - Now()) }
 
+// Since returns the time that has passed since t.
+func Since(t Instant) time.Duration { return -Until(t) }
+
 // Passed reports whether t has come.
 func (t Instant) Passed() bool { return Now() >= t }
 

@@ -149,7 +149,7 @@ func (r *Route) Primaries(ctx context.Context) ([]string, error) {
 			r.foundCluster()
 		case v.err == nil:
 			err = r.ConsiderCluster(ctx)
-		case IsTimeout(v.err):
+		case isTimeout(v.err):
 			return nil, Wrap(addr, v.err)
 		}
 	}

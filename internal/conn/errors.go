@@ -61,9 +61,8 @@ func (e *Error) Unwrap() []error { return []error{e.class(), e.Cause} }
 func (e *Error) class() error {
 	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](e.Cause)
 	op, isNet := errors.AsType[*net.OpError](e.Cause)
-	if badCertificate || isNet && op.Op == "remote error" || mentions(e.Cause,
-		"WRONGPASS", "NOAUTH", "NOPERM", "DENIED", "ERR AUTH", "ERR invalid password",
-		"ACL failure", "The user executing the script") {
+	if badCertificate || isNet && op.Op == "remote error" || isDeniedByACL(e.Cause) ||
+		mentions(e.Cause, "WRONGPASS", "NOAUTH", "DENIED", "ERR AUTH", "ERR invalid password") {
 		return ErrDenied
 	}
 	if _, ok := errors.AsType[*ScriptError](e.Cause); ok {
@@ -73,7 +72,7 @@ func (e *Error) class() error {
 }
 
 func (e *Error) reason() string {
-	if IsTimeout(e.Cause) {
+	if isTimeout(e.Cause) {
 		return "no answer in time"
 	}
 	if errors.Is(e.Cause, io.EOF) {
@@ -116,16 +115,20 @@ func IsReply(err error) bool {
 	return ok
 }
 
-// IsTimeout reports whether the server did not answer in time.
-func IsTimeout(err error) bool {
+// isTimeout reports whether the server did not answer in time.
+func isTimeout(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // IsForbidden reports whether the server will not run that command for this
 // user, as opposed to refusing the login.
 func IsForbidden(err error) bool {
-	return mentions(err, "NOPERM", "unknown command", "not allowed", "not supported", "unsupported command",
-		"ACL failure", "The user executing the script", "Unknown Redis command", "Unknown Valkey command", "Unknown command")
+	return isDeniedByACL(err) || mentions(err, "unknown command", "not allowed", "not supported", "unsupported command",
+		"Unknown Redis command", "Unknown Valkey command", "Unknown command")
+}
+
+func isDeniedByACL(err error) bool {
+	return mentions(err, "NOPERM", "ACL failure", "The user executing the script")
 }
 
 // IsMigrating reports whether the keys are split between two Cluster nodes.

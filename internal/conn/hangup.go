@@ -10,10 +10,10 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// ExplainHangUp tells a refusal from an outage. A proxy such as twemproxy refuses
+// explainHangUp tells a refusal from an outage. A proxy such as twemproxy refuses
 // a command by closing the connection, so if cmd failed that way, it is tried once
 // more where PING has just been answered. A second hang-up satisfies [IsForbidden].
-func (s *Server) ExplainHangUp(ctx context.Context, addr string, cmd redis.Cmder, err error) error {
+func (s *Server) explainHangUp(ctx context.Context, addr string, cmd redis.Cmder, err error) error {
 	if !isHangUp(err) {
 		return err
 	}
@@ -29,11 +29,11 @@ func (s *Server) ExplainHangUp(ctx context.Context, addr string, cmd redis.Cmder
 
 func isHangUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
 
-// explainHangUps applies ExplainHangUp to each command of a client.
+// explainHangUps applies explainHangUp to each command of a client.
 func (s *Server) explainHangUps(addr string) processHook {
 	return func(next redis.ProcessHook) redis.ProcessHook {
 		return func(ctx context.Context, cmd redis.Cmder) error {
-			return s.ExplainHangUp(ctx, addr, cmd, next(ctx, cmd))
+			return s.explainHangUp(ctx, addr, cmd, next(ctx, cmd))
 		}
 	}
 }

@@ -111,7 +111,7 @@ func (ls *links) send(ctx context.Context, addr string, since clock.Instant, m m
 		return result, err
 	}
 	_ = fresh.client.Close()
-	if ls.redialFailed = IsTimeout(err); ls.redialFailed || old.addr != addr || old.isBusy() {
+	if ls.redialFailed = isTimeout(err); ls.redialFailed || old.addr != addr || old.isBusy() {
 		return Result{}, err
 	}
 	return ls.sendOnStanding(ctx, m)
@@ -147,7 +147,7 @@ func (ls *links) sendOn(ctx context.Context, l *link, m message) (Result, error)
 	}
 	if waits && !ls.hasWaited {
 		ls.hasWaited = err == nil
-		if cause := ls.server.ExplainHangUp(ctx, l.addr, wait, err); isHangUp(err) && IsForbidden(cause) {
+		if cause := ls.server.explainHangUp(ctx, l.addr, wait, err); isHangUp(err) && IsForbidden(cause) {
 			ls.waitRefusal = cause
 			return ls.sendOn(ctx, l, m)
 		}

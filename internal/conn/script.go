@@ -70,13 +70,12 @@ const tooNew = "UPGRADE"
 // refusals are what a sound script can be told, or say, by the state of the server.
 var refusals = []string{
 	"OOM ", "READONLY ", "NOREPLICAS ", "MISCONF ", "MASTERDOWN ", "CLUSTERDOWN ", "LOADING ", "TRYAGAIN ", "BUSY ", tooNew,
-	"cluster is down", "non local key", "hash slot", "Script killed", "NOPERM", "ACL failure", "The user executing the script",
-	"Unknown Redis command", "Unknown command", "Unknown Valkey command", "not allowed",
+	"cluster is down", "non local key", "hash slot", "Script killed",
 }
 
 // Explain turns a failure inside the script into a [*ScriptError], and leaves other errors alone.
 func (s *Script) Explain(err error) error {
-	if !mentions(err, "user_script:") || mentions(err, refusals...) {
+	if !mentions(err, "user_script:") || IsForbidden(err) || mentions(err, refusals...) {
 		return err
 	}
 	// The line that an error blames comes after the one that raised it, or in Redis 7 before it.

@@ -22,5 +22,5 @@ func Receive(ctx context.Context, sub *redis.PubSub) (message *redis.Message, er
 // AwaitSubscribed reads the first answer to a SUBSCRIBE for channel.
 func (s *Server) AwaitSubscribed(ctx context.Context, addr string, sub *redis.PubSub, channel string) error {
 	_, err := Receive(ctx, sub)
-	return s.ExplainHangUp(ctx, addr, redis.NewCmd(ctx, "subscribe", channel), err)
+	return s.explainHangUp(ctx, addr, redis.NewCmd(ctx, "subscribe", channel), err)
 }

@@ -32,7 +32,7 @@ func (j *Job) Survey() (quiet time.Duration) {
 		return 0
 	}
 	if s.changedAt != 0 {
-		quiet = -clock.Until(s.changedAt)
+		quiet = clock.Since(s.changedAt)
 	}
 	if !s.restUntil.Passed() {
 		s.busy.Unlock()

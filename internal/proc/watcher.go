@@ -32,7 +32,7 @@ type order struct {
 // bytes is the order as it crosses the pipe. Both ends are one program.
 func (o *order) bytes() []byte { return unsafe.Slice((*byte)(unsafe.Pointer(o)), unsafe.Sizeof(*o)) }
 
-// watcher is the wrapper's end of the watcher process. Only awaitReady and collect wait for it.
+// watcher is the wrapper's end of the watcher process.
 type watcher struct {
 	mu         sync.Mutex
 	order      order

@@ -3,11 +3,10 @@
 local history = require 'history'
 local nesting = require 'nesting'
 local request = require 'request'
-local server = require 'server'
 local store = require 'store'
 local timing = require 'timing'
 
-local me, now = request.member, server.now
+local me = request.member
 local schedule = me.tick and require 'schedule'
 
 local enclosing = {}
@@ -38,7 +37,7 @@ end
 -- A nested run has no place in the queue, so it asks until its tick is settled.
 -- Returns nothing if that is used up.
 function enclosing.join(parent)
-  local refusal = nesting.join(me, parent, now)
+  local refusal = nesting.join(me, parent)
   if refusal then return refusal end
   local verdict, run = 'due', nil
   if schedule then verdict, run = schedule.judge(me) end

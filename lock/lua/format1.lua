@@ -128,7 +128,7 @@ local function put_caller()
 end
 
 local function join(parent)
-  local refusal = nesting.join(me, parent, now)
+  local refusal = nesting.join(me, parent)
   if refusal then return refusal end
   me.format1 = true
   put_caller()

@@ -39,7 +39,8 @@ function history.entry_for(lease, ended, outcome, exit_code)
   return entry
 end
 
--- Runs under one token share its fence.
+-- Runs under one token share its fence. It orders last runs, as history.go does; that
+-- also meets entries, among which it prefers an operator's release to a guess.
 function history.is_later(run, other)
   if fence_of(run) ~= fence_of(other) then return fence_of(run) > fence_of(other) end
   if run.id ~= other.id then return (run.started or 0) > (other.started or 0) end

@@ -5,6 +5,7 @@
 -- fails at any other type, and waits while a hash lacks its own field.
 
 local found = require('head').key
+local record = require 'record'
 
 local REDISSON = 'redisson'
 
@@ -22,7 +23,7 @@ end
 -- Without an expiry, the key lasts until it is deleted. Without compat, it is a string.
 function key.write(value, expiry, compat)
   if value ~= key.value or compat ~= form or not expiry then set(value, compat) end
-  if expiry then redis.call('PEXPIREAT', name, string.format('%d', expiry)) end
+  if expiry then redis.call('PEXPIREAT', name, record.digits(expiry)) end
   key.value, form = value, compat
 end
 

@@ -2,6 +2,7 @@
 
 local mode = require 'mode'
 local request = require 'request'
+local server = require 'server'
 
 local nesting = {}
 
@@ -16,11 +17,11 @@ end
 
 -- Turns the caller into a member of the parent's grant. Returns a refusal if it
 -- asks for more than the parent has.
-function nesting.join(me, parent, now)
+function nesting.join(me, parent)
   if not covers(parent, me) then return {outcome = 'mismatch', holders = {parent}} end
   me.token, me.fence, me.slot, me.slots, me.shared = parent.token, parent.fence, parent.slot, parent.slots, parent.shared
   me.compat = parent.compat or me.compat
-  me.nested, me.parent, me.drains, me.since, me.ticket = true, parent.id, parent.drains, now, nil
+  me.nested, me.parent, me.drains, me.since, me.ticket = true, parent.id, parent.drains, server.now, nil
 end
 
 return nesting

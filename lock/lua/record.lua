@@ -5,9 +5,9 @@ local record = {}
 
 -- The revision of the rules that this script applies. A member whose `needs`
 -- is higher is left to a script that knows them (I9).
-record.RULES = 1
+local RULES = 1
 
-function record.is_understood(stored) return (stored.needs or 0) <= record.RULES end
+function record.is_understood(stored) return (stored.needs or 0) <= RULES end
 
 local NUMBER, STRING, TABLE, DIGITS = 'number', 'string', 'table', 'digits'
 local TYPES = {

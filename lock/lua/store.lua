@@ -248,6 +248,9 @@ local function is_any_armed()
   end
 end
 
+-- How long records are kept, given the gap between ticks.
+function store.retention(period) return math.max(timing.HISTORY, 2 * period) end
+
 function store.save()
   local header, last_end = store.header, store.last_lease_end()
   if armed_changed and header.armed then header.armed = is_any_armed() end
@@ -261,7 +264,7 @@ function store.save()
 
   -- What nobody renews must have no expiry, or Redis may evict it (I7).
   local is_pinned = header.detached > 0 or header.armed or header.period and header.evicts
-  local expiry = digits((last_end or server.now) + math.max(timing.HISTORY, 2 * (header.period or 0)))
+  local expiry = digits((last_end or server.now) + store.retention(header.period or 0))
   for _, name in ipairs({STATE, QUEUE, last_end and LEASES}) do
     if is_pinned then redis.call('PERSIST', name) else redis.call('PEXPIREAT', name, expiry) end
   end

@@ -83,7 +83,7 @@ function ticks.put(run)
 
   header.period, header.evicts = 0, server.evicts_expiring_keys()
   for name, other in pairs(past.schedules) do
-    if other ~= book and ticks.latest(other).tick.at + math.max(timing.HISTORY, 2 * period_of(other)) < now then
+    if other ~= book and ticks.latest(other).tick.at + store.retention(period_of(other)) < now then
       past.schedules[name] = nil
     else
       header.period = math.max(header.period, period_of(other))

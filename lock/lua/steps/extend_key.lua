@@ -6,6 +6,7 @@
 -- request  member
 -- outcome  held, missing
 
+local head = require 'head'
 local key = require 'key'
 local mode = require 'mode'
 local record = require 'record'
@@ -14,7 +15,7 @@ local server = require 'server'
 
 return function()
   local name, me = KEYS[1], request.member
-  if redis.call('TYPE', name).ok == 'zset' and redis.call('ZSCORE', name, me.id) then
+  if head.key.kind == 'zset' and redis.call('ZSCORE', name, me.id) then
     redis.call('ZADD', name, record.digits(server.now + me.ttl), me.id)
   elseif key.value == mode.key_value(me) then
     key.extend(me.ttl)
