@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -69,6 +68,7 @@ func TestJobFinishesThroughARestartFromAnOlderSnapshot(t *testing.T) {
 	for name, isHeld := range map[string]bool{"of a free lock": false, "of an earlier holder": true} {
 		t.Run(name, func(t *testing.T) {
 			c, server := onOwnServer(t)
+			server.Do("set", "marker", "from the snapshot")
 			earlier := c.hold()
 			if isHeld {
 				server.Do("save")
@@ -77,10 +77,12 @@ func TestJobFinishesThroughARestartFromAnOlderSnapshot(t *testing.T) {
 			if !isHeld {
 				server.Do("save")
 			}
+			server.Do("del", "marker")
 			jobs := startContention(c, c)
 			server.Restart()
+			equal(t, "the marker", server.Do("get", "marker"), "from the snapshot")
 			jobs.expectFinishes(server)
-			contains(t, jobs.readLines(jobs.log)[0], fmt.Sprint(jobs.holder.fence))
+			expectLaterFence(t, jobs.holder, earlier) // so the fences that followed the holder's are past the snapshot's too
 		})
 	}
 }
