@@ -127,30 +127,18 @@ func TestClusterNodeIsKnownUnderAnotherName(t *testing.T) {
 
 // startFake starts a server that answers each read with what reply writes.
 func startFake(t *testing.T, reply func(net.Conn)) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	serve := func(c net.Conn) {
-		defer c.Close()
+	return testkit.Serve(t, func(c net.Conn) {
 		for buffer := make([]byte, 1<<20); ; {
-			_, err := c.Read(buffer)
-			if err != nil {
+			if _, err := c.Read(buffer); err != nil {
 				return
 			}
 			reply(c)
 		}
-	}
-	go func() {
-		for c, err := listener.Accept(); err == nil; c, err = listener.Accept() {
-			go serve(c)
-		}
-	}()
-	return listener.Addr().String()
+	})
 }
 
 func TestBrokenServerGetsAShortError(t *testing.T) {
 	t.Parallel()
-	bulk := func(text string) string { return fmt.Sprintf("$%d\r\n%s\r\n", len(text), text) }
 	for name, broken := range map[string]struct {
 		reply, cause string
 		code         int
@@ -160,11 +148,11 @@ func TestBrokenServerGetsAShortError(t *testing.T) {
 		"a huge error":          {"-ERR " + strings.Repeat("x", 1<<20) + "\r\n", "too large", 69},
 		"a long error":          {"-ERR " + strings.Repeat("x", 1<<15) + "\r\n", "xxx...", 69},
 		"a web server":          {"HTTP/1.1 400 Bad Request\r\n\r\n", "protocol of Redis", 69},
-		"a message cut short":   {"*1\r\n" + bulk("subscribe"), "unavailable", 69},
-		"no outcome":            {bulk(`{}`), "a field is missing", 70},
-		"a grant to nobody":     {bulk(`{"outcome":"granted"}`), "a field is missing", 70},
-		"a clash with nobody":   {bulk(`{"outcome":"mismatch"}`), "a field is missing", 70},
-		"INFO with no sections": {bulk("role:master"), "its reply", 70},
+		"a message cut short":   {"*1\r\n" + testkit.Bulk("subscribe"), "unavailable", 69},
+		"no outcome":            {testkit.Bulk(`{}`), "a field is missing", 70},
+		"a grant to nobody":     {testkit.Bulk(`{"outcome":"granted"}`), "a field is missing", 70},
+		"a clash with nobody":   {testkit.Bulk(`{"outcome":"mismatch"}`), "a field is missing", 70},
+		"INFO with no sections": {testkit.Bulk("role:master"), "its reply", 70},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

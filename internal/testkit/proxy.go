@@ -34,24 +34,13 @@ func StartProxy(t T, target string) *Proxy {
 // StartProxy starts a healthy link from the machine to target.
 func (m Machine) StartProxy(t T, target string) *Proxy {
 	t.Helper()
-	listener, err := m.listen()
-	Must(t, err)
-	p := &Proxy{Addr: listener.Addr().String(), Machine: m, target: target, conns: map[net.Conn]struct{}{}}
+	p := &Proxy{Machine: m, target: target, conns: map[net.Conn]struct{}{}}
 	p.resumed = sync.NewCond(&p.mu)
-	t.Cleanup(func() {
-		_ = listener.Close()
+	t.Cleanup(func() { // added first, so that it runs once the listener has closed
 		p.Reset()
 		p.Resume()
 	})
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go p.serve(client)
-		}
-	}()
+	p.Addr = m.serve(t, p.serve)
 	return p
 }
 
@@ -107,7 +96,6 @@ func (p *Proxy) Reset() {
 }
 
 func (p *Proxy) serve(client net.Conn) {
-	defer client.Close()
 	var target string
 	var isDown bool
 	var dialTime time.Duration

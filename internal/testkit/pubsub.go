@@ -11,24 +11,11 @@ import (
 func StartPubSubProxy(t T, server *Server) string {
 	t.Helper()
 	subscriptions := server.StartReplica() // it gets each PUBLISH
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go func() {
-				defer client.Close()
-				if request := relayUntilSubscribe(client, server.Addr); request != nil {
-					relay(client, io.MultiReader(bytes.NewReader(request), client), subscriptions.Addr)
-				}
-			}()
+	return Serve(t, func(client net.Conn) {
+		if request := relayUntilSubscribe(client, server.Addr); request != nil {
+			relay(client, io.MultiReader(bytes.NewReader(request), client), subscriptions.Addr)
 		}
-	}()
-	return listener.Addr().String()
+	})
 }
 
 // relayUntilSubscribe returns the request that subscribes, or nil if the connection ended first.
