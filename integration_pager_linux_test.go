@@ -5,10 +5,6 @@ package main
 import (
 	"strings"
 	"testing"
-
-	"github.com/creack/pty"
-
-	"github.com/redlock-run/redlock-run/internal/testkit"
 )
 
 func TestTier2PagerKeepsTheTerminal(t *testing.T) {
@@ -23,7 +19,7 @@ func TestTier2PagerKeepsTheTerminal(t *testing.T) {
 func TestTier2FullScreenProgramSeesAResize(t *testing.T) {
 	c := openConsole(t)
 	c.enter("$L less "+c.writeFile(strings.Repeat("text\n", 30)+"deep down\n"+strings.Repeat("text\n", 30), 0o644), "text", "file")
-	testkit.Must(t, pty.Setsize(c.pty, &pty.Winsize{Rows: 50, Cols: 200}))
+	c.terminal.Resize(50, 200)
 	c.press("r") // less may not act on the signal until its next key
 	c.see("deep down")
 	c.press("q")

@@ -2,13 +2,10 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/creack/pty"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
@@ -23,32 +20,23 @@ const (
 // console is an interactive bash on a real terminal, where $L runs a job under the lock.
 type console struct {
 	*client
-	pty    *os.File
-	screen *testkit.Output
+	terminal *testkit.Terminal
+	screen   *testkit.Output
 }
 
 func openConsole(t *testing.T) *console {
 	user := onSharedServer(t)
-	master, terminal, err := pty.Open()
-	testkit.Must(t, err)
-	defer terminal.Close()
-	testkit.Must(t, pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 200}))
-
 	cmd := user.withEnv("PS1=[$?]$ ", "TERM=xterm", "HISTFILE=", "LESS=", "LC_ALL=C", "L="+user.binary+" --ttl 2s -k "+user.key+" --").
 		command("bash", "--norc", "--noediting", "-i", "-b")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true}
-	testkit.Start(t, cmd)
-	c := &console{client: user, pty: master, screen: testkit.NewOutput(t)}
-	go c.screen.Drain(master)
+	terminal := testkit.StartOnTerminal(t, cmd, 24, 200)
+	c := &console{client: user, terminal: terminal, screen: terminal.Screen}
 	c.see("[0]$ ")
 	return c
 }
 
 func (c *console) press(keys string) {
 	c.Helper()
-	_, err := c.pty.WriteString(keys)
-	testkit.Must(c, err)
+	c.terminal.Press(keys)
 }
 
 func (c *console) enter(line string, then ...string) {

@@ -33,7 +33,7 @@ func playTwoDeploys(s *transcript) {
 	first, second := s.begin(), s.begin()
 	s.run(0) // status
 	first.finish()
-	second.screen.Await("deploying")
+	second.Screen.Await("deploying")
 	second.finish()
 	s.run(0) // history
 }

@@ -6,11 +6,8 @@ import (
 	"os/exec"
 	"regexp"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
-
-	"github.com/creack/pty"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
@@ -43,26 +40,16 @@ func newTranscript(t *testing.T, binary, page string) *transcript {
 }
 
 // terminal is a command at a terminal.
-type terminal struct {
-	*testkit.Process
-	t        *testing.T
-	keyboard *os.File
-	screen   *testkit.Output
-}
+type terminal struct{ *testkit.Terminal }
 
 func (s *transcript) open(line string) terminal {
 	s.t.Helper()
-	keyboard, device, err := pty.Open()
-	testkit.Must(s.t, err)
-	defer device.Close()
 	cmd := exec.Command("sh", "-c", "exec "+line)
-	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = s.dir, s.env, device, device, device
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true}
-	term := terminal{testkit.Start(s.t, cmd), s.t, keyboard, testkit.NewOutput(s.t)}
-	go term.screen.Drain(keyboard)
+	cmd.Dir, cmd.Env = s.dir, s.env
+	term := terminal{testkit.StartOnTerminal(s.t, cmd, 0, 0)}
 	s.t.Cleanup(func() {
 		if s.t.Failed() {
-			s.t.Logf("$ %s\n%s", line, term.screen)
+			s.t.Logf("$ %s\n%s", line, term.Screen)
 		}
 	})
 	return term
@@ -70,9 +57,7 @@ func (s *transcript) open(line string) terminal {
 
 // finish types Ctrl-D, which ends a job that reads its input.
 func (term terminal) finish() {
-	term.t.Helper()
-	_, err := term.keyboard.WriteString("\x04")
-	testkit.Must(term.t, err)
+	term.Press("\x04")
 	term.ExpectExit(0)
 }
 
@@ -91,7 +76,7 @@ func (s *transcript) begin() terminal {
 	s.t.Helper()
 	line, want := s.next()
 	term := s.open(line)
-	testkit.Eventually(s.t, line+" to print\n"+want, func() bool { return generalise(term.screen.String()) == generalise(want) })
+	testkit.Eventually(s.t, line+" to print\n"+want, func() bool { return generalise(term.Screen.String()) == generalise(want) })
 	return term
 }
 
@@ -100,7 +85,7 @@ func (s *transcript) run(code int) {
 	s.t.Helper()
 	line, want := s.next()
 	term := s.open(line)
-	if generalise(term.screen.All()) != generalise(want) {
+	if generalise(term.Screen.All()) != generalise(want) {
 		s.t.Fatalf("%s did not print\n%s", line, want)
 	}
 	term.ExpectExit(code)

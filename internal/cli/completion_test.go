@@ -2,16 +2,12 @@ package cli_test
 
 import (
 	"bufio"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
-
-	"github.com/creack/pty"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
@@ -88,32 +84,23 @@ func completionHome(t *testing.T, binary, shell string) string {
 // lineEditor is an interactive shell on a terminal.
 type lineEditor struct {
 	t        *testing.T
-	terminal *os.File
-	screen   *testkit.Output
+	terminal *testkit.Terminal
 	reports  *bufio.Reader
 }
 
 func startLineEditor(t *testing.T, home string, command []string, setUp string) *lineEditor {
 	t.Helper()
-	terminal, device, err := pty.Open()
-	testkit.Must(t, err)
-	defer device.Close()
 	reports, reporter, err := os.Pipe()
 	testkit.Must(t, err)
 	defer reporter.Close()
 	t.Cleanup(func() { _ = reports.Close() })
 	testkit.Must(t, reports.SetReadDeadline(time.Now().Add(testkit.Timeout)))
-	testkit.Must(t, pty.Setsize(terminal, &pty.Winsize{Rows: 50, Cols: 200}))
 
 	cmd := exec.Command(command[0], command[1:]...)
 	cmd.Dir = home
 	cmd.Env = []string{"HOME=" + home, "TERM=dumb", "INPUTRC=/dev/null", "PATH=" + home + "/bin:/usr/bin:/bin"}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = device, device, device, []*os.File{reporter}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setctty: true}
-	testkit.Start(t, cmd)
-
-	e := &lineEditor{t, terminal, testkit.NewOutput(t), bufio.NewReader(reports)}
-	go e.screen.Drain(terminal)
+	cmd.ExtraFiles = []*os.File{reporter}
+	e := &lineEditor{t, testkit.StartOnTerminal(t, cmd, 50, 200), bufio.NewReader(reports)}
 	e.send(setUp + "; echo ready >&3\n")
 	return e
 }
@@ -121,11 +108,10 @@ func startLineEditor(t *testing.T, home string, command []string, setUp string) 
 // send types keys, and returns the shell's next report.
 func (e *lineEditor) send(keys string) string {
 	e.t.Helper()
-	_, err := fmt.Fprint(e.terminal, keys)
-	testkit.Must(e.t, err)
+	e.terminal.Press(keys)
 	line, err := e.reports.ReadString('\n')
 	if err != nil {
-		e.t.Fatalf("no report after %q: %v\n%s", keys, err, e.screen)
+		e.t.Fatalf("no report after %q: %v\n%s", keys, err, e.terminal.Screen)
 	}
 	return strings.TrimSpace(line)
 }

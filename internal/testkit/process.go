@@ -35,7 +35,7 @@ type Process struct {
 // cmd does not set go to the Process.
 func Start(t T, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: cmd, Stdout: NewOutput(t), Stderr: NewOutput(t), exited: make(chan struct{})}
+	p := &Process{t: t, cmd: cmd, Stdout: newOutput(t), Stderr: newOutput(t), exited: make(chan struct{})}
 	if cmd.Env == nil {
 		cmd.Env = Env()
 	}
@@ -62,7 +62,7 @@ func Start(t T, cmd *exec.Cmd) *Process {
 		Must(t, err)
 		defer w.Close()
 		*stream = w
-		go output.Drain(r)
+		go output.drain(r)
 	}
 
 	Must(t, cmd.Start())
@@ -158,13 +158,12 @@ type Output struct {
 	seen int
 }
 
-// NewOutput returns an empty Output.
-func NewOutput(t T) *Output {
+func newOutput(t T) *Output {
 	return &Output{t: t, changed: make(chan struct{}, 1), ended: make(chan struct{})}
 }
 
-// Drain collects r until it ends.
-func (o *Output) Drain(r io.ReadCloser) {
+// drain collects r until it ends.
+func (o *Output) drain(r io.ReadCloser) {
 	defer close(o.ended)
 	defer r.Close()
 	for buffer := make([]byte, 4096); ; {
