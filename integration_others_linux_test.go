@@ -16,11 +16,7 @@ import (
 
 // startOther starts a program that will listen on addr, and waits until it does.
 func startOther(t *testing.T, addr, program string, args ...string) {
-	p := testkit.Start(t, exec.Command(program, args...))
-	testkit.Eventually(t, program+" to listen", func() bool {
-		if !p.IsRunning() {
-			t.Fatalf("%s ended:\n%s%s", program, p.Stdout.All(), p.Stderr.All())
-		}
+	testkit.Start(t, exec.Command(program, args...)).AwaitReady(program, func() bool {
 		c, err := net.Dial("tcp", addr)
 		return err == nil && c.Close() == nil
 	})

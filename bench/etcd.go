@@ -43,10 +43,7 @@ func startEtcd(t testkit.T) string {
 		"--logger", "zap", "--log-level", "error",
 		"--listen-client-urls", clients, "--advertise-client-urls", clients,
 		"--listen-peer-urls", peers, "--initial-advertise-peer-urls", peers, "--initial-cluster", "default="+peers))
-	testkit.Eventually(t, "etcd to start", func() bool {
-		if !etcd.IsRunning() {
-			t.Fatalf("etcd ended:\n%s", etcd.Stderr.All())
-		}
+	etcd.AwaitReady("etcd", func() bool {
 		health, _ := get(clients + "/health")
 		return strings.Contains(health, `"true"`)
 	})

@@ -87,10 +87,7 @@ func (h *systemdHost) boot() {
 	h.system = h.machine.Start(h.t, cmd)
 	pid := strings.TrimSuffix(h.system.Await(`"child-pid":`), ",")
 	// Until then, the process may still have this machine's root, and so its systemd.
-	testkit.Eventually(h.t, "systemd to start", func() bool {
-		if !h.system.IsRunning() {
-			h.t.Fatalf("systemd ended: %s", h.system.Stderr.All())
-		}
+	h.system.AwaitReady("systemd", func() bool {
 		_, err := os.Stat(filepath.Join(cgroup.Name(), "init.scope"))
 		return err == nil
 	})

@@ -99,6 +99,17 @@ func (p *Process) IsRunning() bool {
 	}
 }
 
+// AwaitReady returns once isReady holds, and fails with the output if the process ends first.
+func (p *Process) AwaitReady(name string, isReady func() bool) {
+	p.t.Helper()
+	Eventually(p.t, name+" to be ready", func() bool {
+		if !p.IsRunning() {
+			p.t.Fatalf("%s ended:\n%s%s", name, p.Stdout.All(), p.Stderr.All())
+		}
+		return isReady()
+	})
+}
+
 // Status waits for the process to end.
 func (p *Process) Status() syscall.WaitStatus {
 	p.t.Helper()

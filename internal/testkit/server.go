@@ -94,12 +94,7 @@ func (s *Server) Start() {
 	cmd := exec.Command(cmp.Or(os.Getenv(ServerVariable), "redis-server"), s.args...)
 	cmd.Env = Env(s.env...)
 	s.process = s.Machine.Start(s.t, cmd)
-	Eventually(s.t, "the server to start", func() bool {
-		if !s.process.IsRunning() {
-			s.t.Fatalf("the server ended:\n%s%s", s.process.Stdout.All(), s.process.Stderr.All())
-		}
-		return s.Client.Ping(context.Background()).Err() == nil
-	})
+	s.process.AwaitReady("the server", func() bool { return s.Client.Ping(context.Background()).Err() == nil })
 }
 
 // Kill ends the server with SIGKILL.
