@@ -132,11 +132,7 @@ func (b *bench) locate(program string) string {
 
 // output runs a command that must succeed.
 func (b *bench) output(name string, args ...string) string {
-	output, err := exec.Command(name, args...).CombinedOutput()
-	if err != nil {
-		b.t.Fatalf("%s %q: %v\n%s", name, args, err, output)
-	}
-	return string(output)
+	return testkit.Run(b.t, fmt.Sprintf("%s %q", name, args), exec.Command(name, args...))
 }
 
 // awaitAge returns once the server is so old that only one first use of a name will pause.

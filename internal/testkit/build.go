@@ -56,9 +56,7 @@ func Build(t T, dir, name string, flags ...string) string {
 	if !slices.Contains(flags, "-race") {
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building %s: %v\n%s", name, err, output)
-	}
+	Run(t, "building "+name, build)
 	return path
 }
 

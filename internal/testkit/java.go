@@ -12,9 +12,7 @@ func StartJava(t T, source string, args ...string) *Process {
 	classpath := filepath.Join(t.TempDir(), "classpath")
 	maven := exec.Command("mvn", "-B", "-q", "dependency:build-classpath", "-Dmdep.outputFile="+classpath)
 	maven.Dir = filepath.Join(Root(), "internal", "testkit", "java")
-	if output, err := maven.CombinedOutput(); err != nil {
-		t.Fatalf("fetching the Java libraries: %v\n%s", err, output)
-	}
+	Run(t, "fetching the Java libraries", maven)
 	options := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", "@" + classpath, filepath.Join(Root(), source)}
 	return Start(t, exec.Command("java", append(options, args...)...))
 }

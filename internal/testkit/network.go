@@ -81,9 +81,5 @@ func (n *Network) configure(m Machine, commands ...string) {
 	n.t.Helper()
 	ip := exec.Command("ip", "-batch", "-")
 	ip.Stdin = strings.NewReader(strings.Join(commands, "\n"))
-	m.within(func() {
-		if output, err := ip.CombinedOutput(); err != nil {
-			n.t.Fatalf("ip %q: %v\n%s", commands, err, output)
-		}
-	})
+	m.within(func() { Run(n.t, fmt.Sprintf("ip %q", commands), ip) })
 }

@@ -21,6 +21,16 @@ func init() {
 	}
 }
 
+// Run runs a command that must succeed, and returns its stdout and stderr together.
+func Run(t T, what string, cmd *exec.Cmd) string {
+	t.Helper()
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", what, err, output)
+	}
+	return string(output)
+}
+
 // Process is a running program whose output can be waited for.
 type Process struct {
 	Stdin          io.WriteCloser
