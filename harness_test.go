@@ -217,9 +217,7 @@ func (c *client) writeFile(content string, mode os.FileMode) string {
 
 func (c *client) readLines(path string) []string {
 	c.Helper()
-	text, err := os.ReadFile(path)
-	testkit.Must(c, err)
-	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	return strings.FieldsFunc(testkit.Read(c, path), func(r rune) bool { return r == '\n' })
 }
 
 // awaitRenewals returns once the lock has been renewed past the given time from now.

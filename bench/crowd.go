@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -25,7 +24,7 @@ type crowd struct {
 
 func (b *bench) newCrowd() *crowd {
 	dir := b.t.TempDir()
-	c := &crowd{bench: b, env: testkit.Env(), stdout: b.openLog(dir, "stdout"), stderr: b.openLog(dir, "stderr")}
+	c := &crowd{bench: b, env: testkit.Env(), stdout: testkit.OpenLog(b.t, dir, "stdout"), stderr: testkit.OpenLog(b.t, dir, "stderr")}
 	b.t.Cleanup(c.kill)
 	c.started = time.Now()
 	return c
@@ -95,14 +94,4 @@ func (c *crowd) spans(r rule) []span {
 // elapsed times one run.
 func (b *bench) elapsed(argv []string) time.Duration { return b.startCrowd(1, argv).wait() }
 
-func (b *bench) openLog(dir, name string) *os.File {
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	testkit.Must(b.t, err)
-	return file
-}
-
-func (b *bench) read(path string) string {
-	text, err := os.ReadFile(path)
-	testkit.Must(b.t, err)
-	return string(text)
-}
+func (b *bench) read(path string) string { return testkit.Read(b.t, path) }

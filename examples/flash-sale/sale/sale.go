@@ -74,7 +74,7 @@ func openShop(t testkit.T, checkout time.Duration) shop {
 	stock := filepath.Join(dir, "stock")
 	testkit.Must(t, os.WriteFile(stock, fmt.Appendln(nil, Stock), 0o600))
 	return shop{
-		t: t, stock: stock, ledger: openLog(t, dir, "ledger"), complaints: openLog(t, dir, "complaints"),
+		t: t, stock: stock, ledger: testkit.OpenLog(t, dir, "ledger"), complaints: testkit.OpenLog(t, dir, "complaints"),
 		job: []string{"/bin/sh", "-c", buyerScript, "buyer", stock, fmt.Sprint(checkout.Seconds())}, env: testkit.Env(),
 	}
 }
@@ -98,11 +98,11 @@ func (s shop) hold(visit func(buyer int) error) Result {
 		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitBusy {
 			result.Refused++
 		} else if err != nil {
-			t.Fatalf("buyer %d: %v\nall buyers' stderr:\n%s", buyer, err, read(t, s.complaints.Name()))
+			t.Fatalf("buyer %d: %v\nall buyers' stderr:\n%s", buyer, err, testkit.Read(t, s.complaints.Name()))
 		}
 	}
-	result.tally(read(t, s.ledger.Name()))
-	left, err := strconv.Atoi(strings.TrimSpace(read(t, s.stock)))
+	result.tally(testkit.Read(t, s.ledger.Name()))
+	left, err := strconv.Atoi(strings.TrimSpace(testkit.Read(t, s.stock)))
 	testkit.Must(t, err)
 	result.Left = left
 	return result
@@ -139,20 +139,4 @@ func (r *Result) tally(ledger string) {
 			r.Served++
 		}
 	}
-}
-
-// openLog opens a file for appending, which keeps all writers' lines whole and in order.
-func openLog(t testkit.T, dir, name string) *os.File {
-	t.Helper()
-	file, err := os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	testkit.Must(t, err)
-	t.Cleanup(func() { _ = file.Close() })
-	return file
-}
-
-func read(t testkit.T, path string) string {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	testkit.Must(t, err)
-	return string(text)
 }
