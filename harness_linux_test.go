@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,23 +12,12 @@ import (
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
 
-const nobody = 65534
+const nobody = testkit.Nobody
 
-// ordinaryUser returns nil if we are one.
-func ordinaryUser() *syscall.Credential {
-	if os.Getuid() != 0 {
-		return nil
-	}
-	return &syscall.Credential{Uid: nobody, Gid: nobody}
-}
-
-// shareWithAllUsers lets any user reach and use the temporary files.
-func shareWithAllUsers(t testing.TB, paths ...string) {
-	for _, path := range paths {
-		testkit.Must(t, os.Chmod(filepath.Dir(path), 0o755))
-		testkit.Must(t, os.Chmod(path, 0o777))
-	}
-}
+var (
+	ordinaryUser      = testkit.OrdinaryUser
+	shareWithAllUsers = testkit.ShareWithAllUsers
+)
 
 func lastBeat(c *client, path string) int64 {
 	beats := c.readLines(path)

@@ -3,7 +3,6 @@
 package docs_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -22,15 +21,11 @@ func startPostgres(t *testing.T) []string {
 	}
 	testkit.Must(t, err)
 	dir, port := t.TempDir(), strconv.Itoa(testkit.Port(t))
-	testkit.Must(t, os.Chmod(filepath.Dir(dir), 0o755))
-	testkit.Must(t, os.Chmod(dir, 0o777))
+	testkit.ShareWithAllUsers(t, dir)
 	start := func(program string, args ...string) *testkit.Process {
 		cmd := exec.Command(program, append(args, "-D", "data")...)
 		cmd.Dir = dir
-		if os.Getuid() == 0 { // which PostgreSQL refuses
-			const nobody = 65534
-			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
-		}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: testkit.OrdinaryUser()} // PostgreSQL refuses root
 		return testkit.Start(t, cmd)
 	}
 
