@@ -122,18 +122,17 @@ func (c *client) expectAllRun(rivals ...*testkit.Process) {
 	c.expectRisingFences(c.log)
 }
 
-// expectCrowdIsServed starts so many short jobs at once. Each must run, and alone.
+// expectCrowdIsServed starts so many short jobs at once. Each must run, and alone. The log must be empty.
 func (c *client) expectCrowdIsServed(size int, length string, flags ...string) {
 	c.Helper()
-	log := c.writeFile("", 0o644)
 	var crowd []*testkit.Process
 	for range size {
-		crowd = append(crowd, c.start(append(flags, "--wait", "forever", "--", probe, "work", log, length)...))
+		crowd = append(crowd, c.start(append(flags, "--wait", "forever", "--", probe, "work", c.log, length)...))
 	}
 	for _, p := range crowd {
 		p.ExpectExit(0)
 	}
-	equal(c, "jobs", len(c.expectRisingFences(log)), size)
+	equal(c, "jobs", len(c.expectRisingFences(c.log)), size)
 }
 
 // startsJob waits until the wrapper has started its probe, or has ended without.

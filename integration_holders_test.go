@@ -57,13 +57,12 @@ func TestReadersCannotStarveAWriter(t *testing.T) {
 
 func TestFenceRisesAcrossFlushAll(t *testing.T) {
 	c, server := onOwnServer(t)
-	log := c.writeFile("", 0o644)
 	for range 3 {
-		c.mustRun("--", probe, "work", log, "0s")
-		c.mustRun("--slots", "2", "--", probe, "work", log, "0s")
+		c.mustRun("--", probe, "work", c.log, "0s")
+		c.mustRun("--slots", "2", "--", probe, "work", c.log, "0s")
 		server.Do("flushall")
 	}
-	equal(t, "runs", len(c.expectRisingFences(log)), 6)
+	equal(t, "runs", len(c.expectRisingFences(c.log)), 6)
 }
 
 func TestNestedRunSharesTheGrantAndDoesNotReleaseIt(t *testing.T) {

@@ -43,8 +43,7 @@ func TestLocalLockOutlivesItsFile(t *testing.T) {
 	for name, change := range map[string]func(string) error{"removed": os.Remove, "replaced": replaceFile} {
 		t.Run(name, func(t *testing.T) {
 			c, dir := lockDir(t)
-			log := c.writeFile("", 0o644)
-			work := []string{"--local", dir, "--wait", "forever", "--", probe, "work", log}
+			work := []string{"--local", dir, "--wait", "forever", "--", probe, "work", c.log}
 			holder := awaitJob(c.start(append(work, "stdin")...))
 			before := awaitQueued(c.start(append(work, "100ms")...))
 
@@ -54,7 +53,7 @@ func TestLocalLockOutlivesItsFile(t *testing.T) {
 			holder.Finish()
 			before.ExpectExit(0)
 			after.ExpectExit(0)
-			equal(t, "jobs", len(c.expectRisingFences(log)), 3)
+			equal(t, "jobs", len(c.expectRisingFences(c.log)), 3)
 		})
 		t.Run(name+" under a nested run", func(t *testing.T) {
 			c, dir := lockDir(t)

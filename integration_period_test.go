@@ -15,7 +15,7 @@ func TestTwentyTicksFromFiveCallersGiveTwentyRuns(t *testing.T) {
 	const period = time.Second
 	c := onSharedServer(t).withBinary(releaseBinary)
 	c.expectFree() // the first use of a name may pause
-	log, random := c.writeFile("", 0o644), rand.New(rand.NewPCG(3, 4))
+	random := rand.New(rand.NewPCG(3, 4))
 	var callers []*testkit.Process
 	begin := time.Now()
 	for tick := range 20 {
@@ -31,13 +31,13 @@ func TestTwentyTicksFromFiveCallersGiveTwentyRuns(t *testing.T) {
 				offset = period * 4 / 10
 			}
 			time.Sleep(time.Until(begin.Add(time.Duration(tick)*period + offset)))
-			callers = append(callers, c.start("--once-per", "1s", "--", probe, "work", log, "10ms"))
+			callers = append(callers, c.start("--once-per", "1s", "--", probe, "work", c.log, "10ms"))
 		}
 	}
 	for _, p := range callers {
 		p.ExpectExit(0)
 	}
-	equal(t, "runs", len(c.expectRisingFences(log)), 20)
+	equal(t, "runs", len(c.expectRisingFences(c.log)), 20)
 }
 
 func TestCallingTenTimesPerPeriodGivesOneRunPerPeriod(t *testing.T) {
@@ -61,15 +61,14 @@ func TestThirtyHostsRunItOnceAndSendNoMail(t *testing.T) {
 }
 
 func expectOneSilentRun(c *client, hosts int, schedule ...string) {
-	log := c.writeFile("", 0o644)
 	var callers []*testkit.Process
 	for range hosts {
-		callers = append(callers, c.withBinary(releaseBinary).start(slices.Concat(schedule, []string{"--", probe, "work", log, "10ms"})...))
+		callers = append(callers, c.withBinary(releaseBinary).start(slices.Concat(schedule, []string{"--", probe, "work", c.log, "10ms"})...))
 	}
 	for _, p := range callers {
 		equal(c, "stderr", p.ExpectExit(0).Stderr.All(), "")
 	}
-	equal(c, "runs", len(c.expectRisingFences(log)), 1)
+	equal(c, "runs", len(c.expectRisingFences(c.log)), 1)
 }
 
 func TestLateSkipSaysWhoRanItAndWhenItIsDue(t *testing.T) {

@@ -14,12 +14,12 @@ import (
 
 func TestWaitersRunInArrivalOrder(t *testing.T) {
 	c := newClient(t, sharedServer.URL()).withBinary(releaseBinary)
-	holder, log := c.hold(longTTL...), c.writeFile("", 0o644)
+	holder := c.hold(longTTL...)
 	var waiters []*testkit.Process
 	var want []string
 	for i := range 100 {
 		want = append(want, strconv.Itoa(i))
-		p := c.withEnv("LABEL="+want[i]).start("--ttl", "1h", "--wait", "forever", "--", probe, "work", log, "1ms")
+		p := c.withEnv("LABEL="+want[i]).start("--ttl", "1h", "--wait", "forever", "--", probe, "work", c.log, "1ms")
 		p.Stderr.Await(fmt.Sprintf("waiting (place %d): %q is held by", i+1, c.key))
 		waiters = append(waiters, p)
 	}
@@ -27,19 +27,19 @@ func TestWaitersRunInArrivalOrder(t *testing.T) {
 	for _, p := range waiters {
 		equal(t, "lines on stderr", strings.Count(p.ExpectExit(0).Stderr.All(), "\n"), 1)
 	}
-	equal(t, "the order", fmt.Sprint(c.expectRisingFences(log)), fmt.Sprint(want))
+	equal(t, "the order", fmt.Sprint(c.expectRisingFences(c.log)), fmt.Sprint(want))
 }
 
 func TestAThousandWaitersAreAllServed(t *testing.T) {
 	c := newClient(t, sharedServer.URL()).withBinary(releaseBinary)
-	holder, log := c.hold(), c.writeFile("", 0o644)
-	crowd := c.withEnv("LOG=" + log).startScript(`for i in $(seq 1000); do
+	holder := c.hold()
+	crowd := c.startScript(`for i in $(seq 1000); do
 		"$RUN" -q -k "$KEY" --wait forever -- "$PROBE" work "$LOG" 0s >/dev/null &
 	done; wait`)
 	testkit.Eventually(t, "a full queue", func() bool { return sharedServer.Do("zcard", lock.Keys(c.key)[3]) == "1000" })
 	holder.Finish()
 	equal(t, "stderr", crowd.ExpectExit(0).Stderr.All(), "")
-	equal(t, "jobs", len(c.expectRisingFences(log)), 1000)
+	equal(t, "jobs", len(c.expectRisingFences(c.log)), 1000)
 }
 
 func TestHandOverNeedsNoPolling(t *testing.T) {

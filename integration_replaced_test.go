@@ -84,12 +84,11 @@ func TestManualFailoverLosesNoConfirmedAcquire(t *testing.T) {
 
 func TestManualFailoverRepeatsNoPeriod(t *testing.T) {
 	c, _, finish := midFailover(t)
-	log := c.writeFile("", 0o644)
-	tick := []string{"--once-per", "1h", "--", probe, "work", log, "0s"}
+	tick := []string{"--once-per", "1h", "--", probe, "work", c.log, "0s"}
 	c.start(tick...).Wait()
 	finish()
 	c.mustRun(tick...)
-	equal(t, "runs in the period", len(c.readLines(log)), 1)
+	equal(t, "runs in the period", len(c.readLines(c.log)), 1)
 }
 
 func TestManualFailoverOverlapsNoJobs(t *testing.T) {

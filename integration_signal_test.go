@@ -18,8 +18,7 @@ const withWorker = `exec 3<&0; "$PROBE" signals <&3 >"$LOG" & until [ -s "$LOG" 
 
 func TestEachSignalArrivesOnceWhereItShould(t *testing.T) {
 	c := onSharedServer(t)
-	childLog := c.writeFile("", 0o644)
-	holder := awaitJob(c.withEnv("LOG="+childLog).start("--ttl", "2s", "-c", withWorker))
+	holder := awaitJob(c.start("--ttl", "2s", "-c", withWorker))
 	awaitRenewals(t, sharedServer, c.key, 0) // the rarer signals are caught only for a job that lasts
 
 	forGroup := []syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGWINCH, syscall.SIGTERM}
@@ -38,12 +37,12 @@ func TestEachSignalArrivesOnceWhereItShould(t *testing.T) {
 		holder.Await(line)
 		if wantCommand = append(wantCommand, line); slices.Contains(forGroup, sig) {
 			wantChild = append(wantChild, line)
-			testkit.Eventually(t, line, func() bool { return len(c.readLines(childLog)) > len(wantChild) })
+			testkit.Eventually(t, line, func() bool { return len(c.readLines(c.log)) > len(wantChild) })
 		}
 	}
 	_, got, _ := strings.Cut(holder.Finish().Stdout.All(), "\n")
 	equal(t, "the command's signals", got, strings.Join(wantCommand, "\n")+"\n")
-	equal(t, "its child's signals", fmt.Sprint(c.readLines(childLog)[1:]), fmt.Sprint(wantChild))
+	equal(t, "its child's signals", fmt.Sprint(c.readLines(c.log)[1:]), fmt.Sprint(wantChild))
 }
 
 func TestAbortEndsAJobOrAWaitAndFreesTheLock(t *testing.T) {
@@ -91,12 +90,11 @@ func TestStopSignalIsWhatStopsAJob(t *testing.T) {
 	for spelling, want := range map[string]syscall.Signal{"INT": syscall.SIGINT, "sigusr1": syscall.SIGUSR1, "3": syscall.SIGQUIT} {
 		t.Run(spelling, func(t *testing.T) {
 			c := onSharedServer(t)
-			childLog := c.writeFile("", 0o644)
-			holder := awaitJob(c.withEnv("LOG="+childLog).start("--stop-signal", spelling, "--kill-after", "2s", "-c", withWorker))
+			holder := awaitJob(c.start("--stop-signal", spelling, "--kill-after", "2s", "-c", withWorker))
 			c.mustRun("release", "--force")
 			_, got, _ := strings.Cut(holder.ExpectExit(76).Stdout.All(), "\n")
 			equal(t, "the command's signals", got, fmt.Sprintf("signal %d.\n", want))
-			equal(t, "its child's signals", fmt.Sprint(c.readLines(childLog)[1:]), fmt.Sprintf("[signal %d.]", want))
+			equal(t, "its child's signals", fmt.Sprint(c.readLines(c.log)[1:]), fmt.Sprintf("[signal %d.]", want))
 		})
 	}
 }

@@ -191,11 +191,10 @@ func TestFgAfterTheLeaseEndedNeverContinuesTheJob(t *testing.T) {
 
 func TestHangUpReachesTheWholeGroup(t *testing.T) {
 	c := openConsole(t)
-	log := c.writeFile("", 0o644)
-	c.enter("LOG="+log+" $L "+c.bashScript(withWorker)+" | cat", "ready")
+	c.enter("$L "+c.bashScript(withWorker)+" | cat", "ready")
 	testkit.Must(t, syscall.Kill(c.status().Holders[0].PID, syscall.SIGHUP)) // as the shell does when its terminal goes
 	c.see("signal 1.")
-	testkit.Eventually(t, "the worker to get it", func() bool { return slices.Contains(c.readLines(log), "signal 1.") })
+	testkit.Eventually(t, "the worker to get it", func() bool { return slices.Contains(c.readLines(c.log), "signal 1.") })
 }
 
 func TestWaiterShowsOneLiveLine(t *testing.T) {

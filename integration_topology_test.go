@@ -140,14 +140,14 @@ func TestQuorumFenceRisesPastAServerWithAFastClock(t *testing.T) {
 	t.Parallel()
 	servers := testkit.StartQuorum(t, 3)
 	c := clientOf(t, servers...)
-	log, future := c.writeFile("", 0o644), time.Now().Add(time.Hour).UnixMicro()
+	future := time.Now().Add(time.Hour).UnixMicro()
 	servers[0].Do("hset", lock.Keys(c.key)[1], "format", "1", "state", fmt.Sprintf(`{"leases":0,"fence":"%d"}`, future))
 	servers[2].Kill()
-	equal(t, "the fence", awaitJob(c.start("--", probe, "work", log, "0s").ExpectExit(0)).fence, future+1)
+	equal(t, "the fence", awaitJob(c.start("--", probe, "work", c.log, "0s").ExpectExit(0)).fence, future+1)
 	servers[0].Kill()
 	servers[2].Start()
-	c.mustRun("--", probe, "work", log, "0s")
-	c.expectRisingFences(log)
+	c.mustRun("--", probe, "work", c.log, "0s")
+	c.expectRisingFences(c.log)
 }
 
 func TestQuorumHolderRetakesFreeServers(t *testing.T) {
