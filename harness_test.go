@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -284,9 +285,8 @@ func expectLaterFence(t testing.TB, later, earlier job) {
 	}
 }
 
-func callsOf(server *testkit.Server, command string) (calls int) {
-	_, stats, _ := strings.Cut(server.Do("info", "commandstats"), "cmdstat_"+command+":calls=")
-	_, _ = fmt.Sscanf(stats, "%d", &calls) // none so far
+func callsOf(server *testkit.Server, command string) int {
+	calls, _ := server.CommandStats(regexp.QuoteMeta(command))
 	return calls
 }
 

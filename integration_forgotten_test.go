@@ -12,7 +12,7 @@ import (
 func awaitUptime(t *testing.T, server *testkit.Server, d time.Duration) {
 	t.Helper()
 	testkit.Eventually(t, "the server to age", func() bool {
-		uptime, _ := time.ParseDuration(server.Info("uptime_in_seconds") + "s")
+		uptime, _ := server.Uptime()
 		return uptime > d // it is rounded
 	})
 }

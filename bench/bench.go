@@ -137,7 +137,7 @@ func (b *bench) output(name string, args ...string) string {
 
 // awaitAge returns once the server is so old that only one first use of a name will pause.
 func (b *bench) awaitAge(server *testkit.Server, ttl time.Duration) {
-	uptime, err := time.ParseDuration(server.Info("uptime_in_seconds") + "s")
+	uptime, err := server.Uptime()
 	testkit.Must(b.t, err)
 	time.Sleep(ttl + 2*time.Second - uptime)
 }

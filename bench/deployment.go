@@ -1,7 +1,6 @@
 package main
 
 import (
-	"regexp"
 	"slices"
 	"time"
 
@@ -55,14 +54,9 @@ type scriptUse struct {
 	spent time.Duration
 }
 
-var scriptStats = regexp.MustCompile(`cmdstat_eval\w*:calls=(\d+),usec=(\d+)`)
-
-func (b *bench) scriptUse(server *testkit.Server) (use scriptUse) {
-	for _, match := range scriptStats.FindAllStringSubmatch(server.Do("info", "commandstats"), -1) {
-		use.calls += b.number(match[1])
-		use.spent += time.Duration(b.number(match[2])) * time.Microsecond
-	}
-	return use
+func (b *bench) scriptUse(server *testkit.Server) scriptUse {
+	calls, spent := server.CommandStats(`eval\w*`)
+	return scriptUse{float64(calls), spent}
 }
 
 func (u scriptUse) since(before scriptUse) scriptUse {

@@ -15,17 +15,11 @@ import (
 // commandsOf counts the commands of that name that Redis runs for some work.
 // Unlike its time, that is the same on any machine.
 func commandsOf(name string, work func()) int {
-	pattern := regexp.MustCompile(`cmdstat_` + name + `[^:]*:calls=(\d+)`)
-	soFar := func() (total int) {
-		for _, match := range pattern.FindAllStringSubmatch(server.Do("info", "commandstats"), -1) {
-			calls, _ := strconv.Atoi(match[1])
-			total += calls
-		}
-		return total
-	}
-	before := soFar()
+	pattern := name + `[^:]*` // with its subcommands
+	before, _ := server.CommandStats(pattern)
 	work()
-	return soFar() - before
+	after, _ := server.CommandStats(pattern)
+	return after - before
 }
 
 const everyCommand = ""

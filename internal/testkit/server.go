@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -145,6 +146,23 @@ func (s *Server) Info(field string) string {
 	_, rest, _ := strings.Cut(info, "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\r")
 	return value
+}
+
+// Uptime returns the server's age, in whole seconds.
+func (s *Server) Uptime() (time.Duration, error) {
+	return time.ParseDuration(s.Info("uptime_in_seconds") + "s")
+}
+
+// CommandStats adds up the calls so far, and their time, of the commands whose whole names match a regexp.
+func (s *Server) CommandStats(pattern string) (calls int, spent time.Duration) {
+	s.t.Helper()
+	line := regexp.MustCompile(`cmdstat_(?:` + pattern + `):calls=(?P<calls>\d+),usec=(?P<usec>\d+)`)
+	for _, match := range line.FindAllStringSubmatch(s.Do("info", "commandstats"), -1) {
+		count, _ := strconv.Atoi(match[line.SubexpIndex("calls")])
+		micros, _ := strconv.Atoi(match[line.SubexpIndex("usec")])
+		calls, spent = calls+count, spent+time.Duration(micros)*time.Microsecond
+	}
+	return calls, spent
 }
 
 // StartReplica starts a replica, and returns once it acknowledges writes.
