@@ -25,12 +25,6 @@ func lastBeat(c *client, path string) int64 {
 	return last
 }
 
-// procFile is empty for a process that has ended.
-func procFile(pid int, name string) string {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-	return string(text)
-}
-
 func childrenOf(pid int) (children []int) {
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	for _, thread := range threads {

@@ -233,9 +233,15 @@ func awaitRenewals(t testing.TB, server *testkit.Server, key string, d time.Dura
 	})
 }
 
+// procFile is empty for a process that has ended, and on a system with no /proc.
+func procFile(pid int, name string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	return string(text)
+}
+
 func isAlive(pid int) bool {
-	if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {
-		return !strings.Contains(string(stat), ") Z ")
+	if stat := procFile(pid, "stat"); stat != "" {
+		return !strings.Contains(stat, ") Z ")
 	}
 	return syscall.Kill(pid, 0) == nil
 }
@@ -245,8 +251,8 @@ func suspend(t testing.TB, p *testkit.Process) {
 	t.Helper()
 	p.Signal(syscall.SIGSTOP)
 	testkit.Eventually(t, "a process to stop", func() bool {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
-		return err != nil || strings.Contains(string(stat), ") T ")
+		stat := procFile(p.PID(), "stat")
+		return stat == "" || strings.Contains(stat, ") T ")
 	})
 }
 

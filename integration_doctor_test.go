@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,8 +21,8 @@ func TestDoctorExaminesTheShardOfItsKey(t *testing.T) {
 	cluster := testkit.StartCluster(t, time.Minute, false)
 	c := newClient(t, cluster.URL())
 	for _, c.key = range []string{"a", "b", "c", "stray}{", "{tag}x", strings.Repeat("x", 500) + "{late}"} {
-		owner := slices.IndexFunc(cluster.Nodes, func(node *testkit.Server) bool { return node.Client.Exists(t.Context(), c.key).Err() == nil })
-		contains(t, c.mustRun("doctor"), "logged in to "+cluster.Nodes[owner].Addr)
+		owner, _ := cluster.Owner(c.key)
+		contains(t, c.mustRun("doctor"), "logged in to "+owner.Addr)
 	}
 }
 

@@ -88,7 +88,7 @@ func TestCrashCountsAsFailure(t *testing.T) {
 	c := onSharedServer(t)
 	c.hold("--once-per", "1h", "--ttl", "2s").Kill()
 	c.expectExit(75, "and failed", "--once-per", "1h", "--", "true")
-	testkit.Eventually(t, "the lease to end", func() bool { return sharedServer.Do("exists", c.key) == "0" })
+	awaitValue(c, sharedServer, "") // the lease ends
 	c.expectExit(75, "and failed", "--once-per", "1h", "--", "true")
 }
 
@@ -105,7 +105,7 @@ func TestGrantThatStartedNoJobGivesThePeriodBack(t *testing.T) {
 	holder, sleeper := c.hold(), c.queue("--once-per", "1h", "--ttl", "2s")
 	suspend(t, sleeper)
 	holder.Finish()
-	testkit.Eventually(t, "the grant to lapse", func() bool { return sharedServer.Do("exists", c.key) == "0" })
+	awaitValue(c, sharedServer, "") // the grant lapses
 	sleeper.Signal(syscall.SIGCONT)
 	awaitJob(sleeper).Finish()
 }

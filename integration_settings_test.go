@@ -24,7 +24,7 @@ func TestRenewedCertificatesAreReadAgain(t *testing.T) {
 		testkit.Must(t, os.Rename(from, to))
 	}
 	server.Start()
-	testkit.Eventually(t, "the holder to be back", func() bool { return server.Do("get", c.key) == holder.token })
+	awaitValue(c, server, holder.token)
 	holder.Finish()
 	awaitJob(standby).Finish()
 }
