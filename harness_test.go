@@ -97,6 +97,11 @@ func (c *client) withEnv(env ...string) *client {
 	return &other
 }
 
+// withCertificate trusts the certificate's CA, and presents the certificate.
+func (c *client) withCertificate(certificate testkit.Certificate) *client {
+	return c.withEnv("REDLOCK_TLS_CA="+certificate.CA, "REDLOCK_TLS_CERT="+certificate.Cert, "REDLOCK_TLS_KEY="+certificate.Key)
+}
+
 func (c *client) withBinary(binary string) *client {
 	other := *c
 	other.binary = binary

@@ -119,7 +119,7 @@ func TestTLS(t *testing.T) {
 	certificate := testkit.NewCertificate(t)
 	_, addr := testkit.StartTLSServer(t, certificate)
 	anonymous := newClient(t, "rediss://"+addr).withEnv("REDLOCK_TLS_CA=" + certificate.CA)
-	c := anonymous.withEnv("REDLOCK_TLS_CERT="+certificate.Cert, "REDLOCK_TLS_KEY="+certificate.Key)
+	c := anonymous.withCertificate(certificate)
 	c.expectWorks()
 	c.withRedis("valkeys://"+addr).mustRun("--tls-server-name", testkit.CertificateName, "--", "true")
 
@@ -132,12 +132,11 @@ func TestTLS(t *testing.T) {
 func TestSentinelAndClusterOverTLS(t *testing.T) {
 	t.Parallel()
 	certificate := testkit.NewCertificate(t)
-	trust := []string{"REDLOCK_TLS_CA=" + certificate.CA, "REDLOCK_TLS_CERT=" + certificate.Cert, "REDLOCK_TLS_KEY=" + certificate.Key}
-	newClient(t, "rediss+sentinel://"+testkit.StartTLSSentinel(t, certificate)+"/"+testkit.MasterName).withEnv(trust...).expectWorks()
+	newClient(t, "rediss+sentinel://"+testkit.StartTLSSentinel(t, certificate)+"/"+testkit.MasterName).withCertificate(certificate).expectWorks()
 
 	node, addr := testkit.StartTLSServer(t, certificate, "cluster-enabled yes", "tls-cluster yes")
 	formClusterOfOne(t, node)
-	newClient(t, "rediss+cluster://"+addr).withEnv(trust...).expectWorks()
+	newClient(t, "rediss+cluster://"+addr).withCertificate(certificate).expectWorks()
 }
 
 // documentedACL returns the rules of the ACL line in the manual.

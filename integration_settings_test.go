@@ -14,7 +14,7 @@ func TestRenewedCertificatesAreReadAgain(t *testing.T) {
 	t.Parallel()
 	ours, renewed := testkit.NewCertificate(t), testkit.NewCertificate(t)
 	server, addr := testkit.StartTLSServer(t, ours)
-	c := newClient(t, "rediss://"+addr).withEnv("REDLOCK_TLS_CA="+ours.CA, "REDLOCK_TLS_CERT="+ours.Cert, "REDLOCK_TLS_KEY="+ours.Key)
+	c := newClient(t, "rediss://"+addr).withCertificate(ours)
 	holder := c.hold("--ttl", "20s")
 	standby := c.queue("--ttl", "1h")
 
@@ -33,7 +33,7 @@ func TestLastGoodCertificateServesWhileItsFileIsBad(t *testing.T) {
 	t.Parallel()
 	ours := testkit.NewCertificate(t)
 	server, addr := testkit.StartTLSServer(t, ours)
-	c := newClient(t, "rediss://"+addr).withEnv("REDLOCK_TLS_CA="+ours.CA, "REDLOCK_TLS_CERT="+ours.Cert, "REDLOCK_TLS_KEY="+ours.Key)
+	c := newClient(t, "rediss://"+addr).withCertificate(ours)
 	holder := c.hold("--ttl", "3s")
 	testkit.Must(t, os.Truncate(ours.Key, 10))
 	killConnections(server)
