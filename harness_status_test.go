@@ -89,9 +89,7 @@ func (c *client) expectAcquired(token string) {
 	if report := c.status(); !report.Held || len(report.Holders) != 1 || report.Holders[0].Kind != "acquire" || report.Holders[0].Token != token {
 		c.Fatalf("status does not show the lock of %s:\n%s", token, c.mustRun("status"))
 	}
-	if code := c.start("--", "true").Wait(); code != 75 && code != 64 { // 64 is from a lock with slots
-		c.Fatalf("a caller of a held lock exited %d", code)
-	}
+	c.expectBusyOrSlotted()
 	c.mustRun("release", "--token", token)
 	c.expectFree()
 }

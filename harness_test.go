@@ -158,6 +158,14 @@ func (c *client) mustRun(args ...string) string {
 func (c *client) expectFree() { c.Helper(); c.mustRun("--", "true") }
 func (c *client) expectBusy() { c.Helper(); c.expectExit(75, c.key, "--", "true") }
 
+// expectBusyOrSlotted also takes the usage error that a caller with no --slots gets from a lock that has them.
+func (c *client) expectBusyOrSlotted() {
+	c.Helper()
+	if code := c.start("--", "true").Wait(); code != 75 && code != 64 {
+		c.Fatalf("an exclusive caller of a held lock exited %d", code)
+	}
+}
+
 // expectSkip calls for a period that has had its run.
 func (c *client) expectSkip(flags ...string) {
 	c.Helper()

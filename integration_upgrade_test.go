@@ -78,9 +78,7 @@ func TestTier2OldJobsOfEveryKindAreLeftAlone(t *testing.T) {
 			holder := f.old.holdWorker(flags...)
 			// Whether this one gets in beside it or not, it must not take the lock away.
 			f.new.start(append(flags, "--", "true")...).Wait()
-			if code := f.new.start("--", "true").Wait(); code != 75 && code != 64 { // 64 is from a lock with slots
-				t.Fatalf("an exclusive caller exited %d", code)
-			}
+			f.new.expectBusyOrSlotted()
 			f.new.expectSurvives(holder, 4*time.Second)
 		})
 	}

@@ -111,7 +111,7 @@ func parseOptions() (options, error) {
 	flag.StringVar(&o.chart, "chart", "", "write an SVG chart of the peers' rows to this `file`")
 	flag.IntVar(&o.rounds, "rounds", 3, "repeat each measurement in proportion to this `number`")
 	flag.DurationVar(&o.soak, "soak", 10*time.Minute, "run each fleet for this `duration`")
-	flag.Func("peers", "compare with this `list` only: some of floor,flock,etcdctl,redsync, or none", func(list string) (err error) {
+	flag.Func("peers", fmt.Sprintf("compare with this comma-separated `list` only: some of %s, or none", peerNames), func(list string) (err error) {
 		o.peers, err = parsePeers(list)
 		return err
 	})

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 	"time"
-	_ "time/tzdata"
 
 	"github.com/redlock-run/redlock-run/internal/testkit"
 	"github.com/redlock-run/redlock-run/lock/cron"
@@ -29,7 +28,7 @@ func TestEveryTickOfAYearRunsExactlyOnce(t *testing.T) {
 	daily := func(w time.Time) bool { return w.Hour() == 2 && w.Minute() == 30 }
 	monthly := func(w time.Time) bool { return w.Day() == 1 && w.Hour() == 0 && w.Minute() == 0 }
 	irregular := func(w time.Time) bool {
-		return (w.Hour() == 9 || w.Hour() == 17) && w.Minute() == 0 && w.Day() >= 1 && w.Day() <= 3
+		return (w.Hour() == 9 || w.Hour() == 17) && w.Minute() == 0 && w.Day() <= 3
 	}
 	nights := func(w time.Time) bool {
 		return w.Minute()%30 == 0 && w.Hour() >= 1 && w.Hour() <= 3 && w.Weekday() == time.Sunday && (w.Month() == 3 || w.Month() == 10)

@@ -67,7 +67,7 @@ func TestCheck(t *testing.T) {
 		"every slot in use":         {runs(slots, inSlot(0, 2), inSlot(1, 1)), ""},
 		"one slot twice":            {runs(slots, inSlot(1, 1), inSlot(1, 2)), Exclusion},
 		"one slot too many":         {runs(slots, inSlot(2, 1)), Exclusion},
-		"a falling fence":           {runs(plain, at(0, 2), at(20, 1)), Fencing},
+		"a falling fence":           {fallen, Fencing},
 		"one after lost data":       {fallen.with(loss), Fencing},
 		"one after a step as well":  {fallen.with(loss, fault(StepsClock, 5, 15)), ClockJump},
 		"one fence for two grants":  {twins, Fencing},
