@@ -19,9 +19,6 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 )
 
-// ServerVariable chooses the server program; by default it is redis-server in PATH.
-const ServerVariable = "TEST_REDIS_SERVER"
-
 // The kit logs in as a user of its own, so that a test may lock the default user out.
 const admin = "testkit"
 
@@ -92,7 +89,7 @@ func (setup Setup) start(t T, args, config []string) *Server {
 // Start starts a server that has been killed.
 func (s *Server) Start() {
 	s.t.Helper()
-	cmd := exec.Command(cmp.Or(os.Getenv(ServerVariable), "redis-server"), s.args...)
+	cmd := exec.Command(cmp.Or(os.Getenv("TEST_REDIS_SERVER"), "redis-server"), s.args...)
 	cmd.Env = Env(s.env...)
 	s.process = s.Machine.Start(s.t, cmd)
 	s.process.AwaitReady("the server", func() bool { return s.Client.Ping(context.Background()).Err() == nil })
@@ -169,12 +166,12 @@ func (s *Server) CommandStats(pattern string) (calls int, spent time.Duration) {
 func (s *Server) StartReplica(config ...string) *Server {
 	s.t.Helper()
 	replica := s.setup.StartServer(s.t, append(config, fmt.Sprintf("replicaof %s %d", s.Machine.IP(), s.Port))...)
-	s.AwaitReplica(replica)
+	s.awaitReplica(replica)
 	return replica
 }
 
-// AwaitReplica returns once the replica has acknowledged some of the server's stream.
-func (s *Server) AwaitReplica(replica *Server) {
+// awaitReplica returns once the replica has acknowledged some of the server's stream.
+func (s *Server) awaitReplica(replica *Server) {
 	s.t.Helper()
 	online := regexp.MustCompile(fmt.Sprintf("port=%d,state=online,offset=[1-9]", replica.Port))
 	Eventually(s.t, "the replica to come online", func() bool {

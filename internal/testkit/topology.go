@@ -107,7 +107,7 @@ func (setup Setup) StartCluster(t T, nodeTimeout time.Duration, withReplicas boo
 		})
 	}
 	for i, replica := range c.Nodes[shards:] {
-		c.Nodes[i].AwaitReplica(replica)
+		c.Nodes[i].awaitReplica(replica)
 	}
 	for _, node := range c.Nodes {
 		Eventually(t, "the Cluster to form", func() bool {
