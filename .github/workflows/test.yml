@@ -22,7 +22,7 @@ jobs:
           go-version-file: go.mod
           cache: false # root has a cache of its own
       - uses: mamba-org/setup-micromamba@v3 # for the linters and the other servers
-      - name: Allow the user namespace that the PID 1 test needs
+      - name: Allow the user namespaces that the second tier needs
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Run .ci/run as root, which its second tier needs
         run: sudo env "PATH=$PATH" .ci/run

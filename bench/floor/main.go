@@ -39,7 +39,7 @@ func main() {
 
 func run(c *cli.Context) error {
 	argv := c.Args().Slice()
-	if len(argv) == 0 {
+	if len(argv) == 0 { // no row uses -c: it is here so that go-shellwords is linked, as in redlock-run
 		argv = must(shellwords.Parse(c.String("c")))
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP,

@@ -2,9 +2,9 @@
 //
 //	probe hold          print "ready" and the grant, and run until stdin ends
 //	probe signals       the same, and print each signal that arrives
-//	probe beat FILE     the same, but ignore TERM and stdin, and append the time to FILE every 2 ms
+//	probe beat FILE     as hold, but ignore TERM, HUP and stdin, and append the time to FILE every 2 ms
 //	probe now           print the time
-//	probe work FILE D   hold FILE for D (or "stdin"), and log the fence, or OVERLAP if another probe holds it
+//	probe work FILE D   hold FILE for D (or "stdin"), and log the fence and $LABEL, after OVERLAP if another probe holds it
 //	probe refuse-prctl COMMAND...   run the command as a sandbox that forbids prctl would (Linux only)
 package main
 
