@@ -12,13 +12,6 @@ import (
 	"github.com/redlock-run/redlock-run/internal/testkit"
 )
 
-const nobody = testkit.Nobody
-
-var (
-	ordinaryUser      = testkit.OrdinaryUser
-	shareWithAllUsers = testkit.ShareWithAllUsers
-)
-
 func lastBeat(c *client, path string) int64 {
 	beats := c.readLines(path)
 	last, _ := strconv.ParseInt(beats[len(beats)-1], 10, 64)

@@ -36,7 +36,7 @@ var (
 func overlapsWhenSignalled(c *client, user *syscall.Credential, stepRunner, step string, sig syscall.Signal) bool {
 	c = c.withBinary(releaseBinary)
 	script := c.writeFile(step, 0o644)
-	shareWithAllUsers(c, releaseBinary, probe, script, c.log, filepath.Dir(c.log))
+	testkit.ShareWithAllUsers(c, releaseBinary, probe, script, c.log, filepath.Dir(c.log))
 	cmd := c.withEnv("STEP=sh "+script, "HOME="+filepath.Dir(c.log)).command(releaseBinary, "-k", c.key, "--ttl", "2s", "-c", stepRunner)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
 	holder := awaitJob(testkit.Start(c, cmd))
@@ -60,7 +60,7 @@ func TestStepsInNewGroupsNeverOverlapTheNextHolder(t *testing.T) {
 	for _, runner := range []string{"timeout", "setsid", "bash -m"} {
 		for name, sig := range killOrStop {
 			t.Run(runner+"/"+name, func(t *testing.T) {
-				equal(t, "overlapped", overlapsWhenSignalled(onSharedServer(t), ordinaryUser(), stepRunners[runner], steps["double fork"], sig), false)
+				equal(t, "overlapped", overlapsWhenSignalled(onSharedServer(t), testkit.OrdinaryUser(), stepRunners[runner], steps["double fork"], sig), false)
 			})
 		}
 	}

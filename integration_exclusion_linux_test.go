@@ -74,7 +74,7 @@ func TestOrdinaryUserGetsTheSameGuarantee(t *testing.T) {
 	for name, fault := range holderFaults {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			expectExclusion(t, binary, ordinaryUser(), descendants["double fork"], fault)
+			expectExclusion(t, binary, testkit.OrdinaryUser(), descendants["double fork"], fault)
 		})
 	}
 }
@@ -97,7 +97,7 @@ func expectExclusion(t *testing.T, wrapper string, user *syscall.Credential, scr
 	beats := c.writeFile("", 0o666)
 	cmd := c.withRedis(link.Addr).withEnv("BEATS="+beats).command(wrapper, "-k", c.key, "--ttl", "2s", "-c", script)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
-	shareWithAllUsers(t, wrapper, probe, beats, filepath.Dir(beats))
+	testkit.ShareWithAllUsers(t, wrapper, probe, beats, filepath.Dir(beats))
 	holder := awaitJob(testkit.Start(t, cmd))
 	t.Cleanup(func() {
 		if isAlive(holder.pid) {

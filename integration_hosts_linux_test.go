@@ -24,7 +24,7 @@ import (
 func TestTier2NoStepOverlapsTheNextHolder(t *testing.T) {
 	runs, err := strconv.Atoi(cmp.Or(os.Getenv("TEST_RUNS"), "2"))
 	testkit.Must(t, err)
-	users := map[string]*syscall.Credential{"root": nil, "nobody": ordinaryUser()}
+	users := map[string]*syscall.Credential{"root": nil, "nobody": testkit.OrdinaryUser()}
 	overlaps := map[string]*atomic.Int64{}
 	var running sync.WaitGroup
 	turns := make(chan struct{}, 20)

@@ -106,9 +106,9 @@ func TestLocalLockIgnoresAStaleGrant(t *testing.T) {
 	// The next holder cannot write the file, which so goes on naming the last.
 	forEachFile(t, dir, func(path string) error { return os.Chmod(path, 0o444) })
 	cmd := c.command(releaseBinary, "-k", c.key, "--local", dir, "--wait", "30", "--", probe, "hold")
-	if user := ordinaryUser(); user != nil {
+	if user := testkit.OrdinaryUser(); user != nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user}
-		shareWithAllUsers(t, releaseBinary, probe, dir)
+		testkit.ShareWithAllUsers(t, releaseBinary, probe, dir)
 	}
 	awaitJob(testkit.Start(t, cmd))
 	stale.expectExit(75, "not on record", "--local", dir, "--", "true")

@@ -17,10 +17,10 @@ func TestTier2SurvivorOfKillIsNamedAndKeepsTheLock(t *testing.T) {
 	c := onSharedServer(t)
 	// The job may become a second unprivileged user, as it could with sudo.
 	const capSetuid = 7
-	script := fmt.Sprintf(`exec 3<&0; setpriv --reuid=%d "$PROBE" hold <&3 & wait`, nobody-1)
+	script := fmt.Sprintf(`exec 3<&0; setpriv --reuid=%d "$PROBE" hold <&3 & wait`, testkit.Nobody-1)
 	cmd := c.command(releaseBinary, "-k", c.key, "--kill-after", "0.1", "-c", script)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}, AmbientCaps: []uintptr{capSetuid}}
-	shareWithAllUsers(t, releaseBinary, probe)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: testkit.Nobody, Gid: testkit.Nobody}, AmbientCaps: []uintptr{capSetuid}}
+	testkit.ShareWithAllUsers(t, releaseBinary, probe)
 	holder := awaitJob(testkit.Start(t, cmd))
 
 	holder.Signal(syscall.SIGTERM)
@@ -37,9 +37,9 @@ func TestTier2JobThatKeepsMovingToANewProcessIsCaught(t *testing.T) {
 		for (1..20000) { _exit 0 if fork; setsid; select undef, undef, undef, 0.0001; print "ready\n" if $_ == 100 }'; exec sleep 100`
 	for range 10 {
 		c, dir := newClient(t, "nowhere").withBinary(releaseBinary), t.TempDir()
-		shareWithAllUsers(t, releaseBinary, c.log, dir)
+		testkit.ShareWithAllUsers(t, releaseBinary, c.log, dir)
 		cmd := c.command(releaseBinary, "-k", c.key, "--local", dir, "-c", job)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: ordinaryUser()} // root's watcher would outrun it
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: testkit.OrdinaryUser()} // root's watcher would outrun it
 		holder := awaitJob(testkit.Start(t, cmd))
 		rival := c.queueRival("--local", dir)
 		holder.Kill()

@@ -8,7 +8,7 @@ if (tonumber(real.call('GET', expiry_key)) or world.now) < world.now then real.c
 local function simulate(command, name, ...)
   local value, record = ...
   if command == 'TIME' then return {math.floor(world.now / 1000), world.now % 1000 * 1000} end
-  if command == 'INFO' then return world.info ~= '' and world.info or {err = 'NOPERM'} end
+  if command == 'INFO' then return world.info end
   if command == 'PUBSUB' and name == 'NUMSUB' then return {value, world.subscribers[value] or 0} end
   if command == 'PUBSUB' then
     real.call('PUBSUB', 'NUMPAT') -- so that a test can count scans
