@@ -50,8 +50,8 @@ func (l *Locker) List(ctx context.Context, pattern string) ([]Status, error) {
 	for _, key := range slices.Sorted(maps.Keys(views)) {
 		if err := q.failure(views[key]); err != nil {
 			statuses = append(statuses, Status{Key: key, Err: err})
-		} else if status := q.merge(key, views[key].answered()); !status.IsUnused {
-			statuses = append(statuses, status)
+		} else {
+			statuses = append(statuses, q.merge(key, views[key].answered()))
 		}
 	}
 	return statuses, nil

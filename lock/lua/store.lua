@@ -33,6 +33,9 @@ function store.load()
   history, entries, leases_changed = nil, {}, false
 end
 
+-- The backup may be all that is left (I7).
+function store.is_unused() return store.is_new and not store.format and redis.call('ZCARD', BACKUP) == 0 end
+
 -- Out of memory, Redis judges a script by its first write, and a replica
 -- refuses any. Neither of these changes anything.
 function store.fail_if_full()

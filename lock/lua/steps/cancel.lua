@@ -42,5 +42,7 @@ end
 return function()
   store.go_on_if_full()
   store.load()
+  -- A subscriber may be a waiter that Redis has forgotten.
+  if store.is_unused() and (channels.count_subscribers() or 0) == 0 then return {outcome = 'cancelled'} end
   return update(cancel)
 end

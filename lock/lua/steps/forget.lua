@@ -20,7 +20,7 @@ end
 return function()
   store.go_on_if_full()
   store.load()
-  if store.is_new and not store.format and not inventory.members()[1] then return {outcome = 'unused'} end
+  if store.is_unused() then return {outcome = 'unused'} end
   local reply = update(forget)
   if reply.outcome == 'forgotten' then inventory.erase() end
   return reply

@@ -69,7 +69,7 @@ return function()
     outcome = 'status',
     holders = holders[1] and holders, -- cjson would write an empty list as {}
     waiters = waiters[1] and waiters,
-    unused = not (store.format or members[1] or past.last_run or past.schedules) or nil,
+    unused = store.is_unused() or nil,
     entries = request.entries and list_entries(past) or nil,
     settling = is_settling or nil,
     foreign = is_foreign and true or nil,
