@@ -18,6 +18,9 @@ var (
 	ErrFailover = errors.New("it is being replaced as the primary")
 )
 
+// rivalTimeout is for a server that some witnesses take for the primary.
+const rivalTimeout = 500 * time.Millisecond
+
 // IsUndisputed is for a primary that no replica can have replaced, since all of them
 // have just acknowledged a write. An operator can still put any server in its place,
 // so the witnesses take turns to be asked. If this one agrees, also on who the others
@@ -30,8 +33,12 @@ func (r *Route) IsUndisputed(ctx context.Context, addr string, acks int) bool {
 	}
 	r.turn++
 	v := <-r.canvass(ctx, others[r.turn%len(others):][:1])
-	if v.err != nil || v.primary != addr || v.replacing != "" || v.replicas > acks || !slices.Equal(distinct(v.voters), voters) {
+	if v.err != nil || v.primary != addr || v.replacing != "" || v.replicas > acks {
 		return false
+	}
+	if theirs := distinct(v.voters); !slices.Equal(theirs, voters) {
+		// Only now is it safe to count fewer: any minority that is cut off and reset takes itself for all.
+		return len(theirs) > 1 && len(theirs) < len(voters) && r.verifyAmong(ctx, theirs, addr, 0) == nil
 	}
 	r.witnesses.dismiss()
 	return true
@@ -55,10 +62,7 @@ func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, l
 	var winner view
 	for votes := map[string]int{}; winner.primary == ""; {
 		if len(views) == len(voters) {
-			if winner = majorityOfFewer(views); winner.primary != "" {
-				break
-			}
-			return Wrap(addr, r.lackOfMajority(views, addr))
+			return Wrap(addr, r.lackOfMajority(ctx, views, addr))
 		}
 		v := <-incoming
 		if v.err == nil && len(v.voters) > len(voters) { // most of those that we knew may be a minority now
@@ -85,35 +89,21 @@ func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, l
 	return nil
 }
 
-// majorityOfFewer is for witnesses that have been removed. It returns a view that most
-// of its own voters share, none of whom knows of more. One alone may just have been reset.
-func majorityOfFewer(views []view) view {
-	for _, v := range views {
-		sharing := count(views, func(other view) bool { return other.primary == v.primary && len(other.voters) <= len(v.voters) })
-		if v.err == nil && sharing > max(len(v.voters)/2, 1) {
-			return v
-		}
+// lackOfMajority lets nothing stand in for the witnesses if most of those that answered
+// name another server. Unless that is a primary, they are merely out of date.
+func (r *Route) lackOfMajority(ctx context.Context, views []view, addr string) error {
+	answered := slices.DeleteFunc(views, func(v view) bool { return v.err != nil })
+	dissent := slices.DeleteFunc(slices.Clone(answered), func(v view) bool { return v.primary == addr })
+	if len(dissent) <= len(answered)/2 {
+		return ErrUnverified
 	}
-	return view{}
-}
-
-// lackOfMajority lets nothing stand in for the witnesses if most of those that answered name another primary.
-func (r *Route) lackOfMajority(views []view, addr string) error {
-	if count(views, func(v view) bool { return v.primary != addr }) > count(views, func(v view) bool { return v.primary == addr }) {
-		r.Invalidate()
-		return ErrFailover
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rivalTimeout) // the silent ones may have used ctx up
+	defer cancel()
+	if r.server.replicationOf(ctx, dissent[0].primary)["role"] != "master" {
+		return ErrUnverified
 	}
-	return ErrUnverified
-}
-
-// count counts only among those that answered.
-func count(views []view, holds func(view) bool) (n int) {
-	for _, v := range views {
-		if v.err == nil && holds(v) {
-			n++
-		}
-	}
-	return n
+	r.Invalidate()
+	return fmt.Errorf("%w by %s", ErrFailover, dissent[0].primary)
 }
 
 // hasPromotedReplica asks the replicas that a Sentinel knows of what a silent Sentinel may have done.

@@ -48,26 +48,28 @@ func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
 	}
 }
 
-func TestSentinelsThatAreRemovedCountNoLonger(t *testing.T) {
+func TestFewerSentinelsCountOnlyOnceEveryReplicaHasAcknowledged(t *testing.T) {
 	group := testkit.StartSentinels(t, time.Minute)
 	group.Add(3)
-	ctx, primary := t.Context(), group.Nodes[0].Addr
-	early, late := verifiedRoute(t, group), verifiedRoute(t, group)
+	ctx, primary, route := t.Context(), group.Nodes[0].Addr, verifiedRoute(t, group)
 	for _, sentinel := range group.Sentinels[3:] {
 		sentinel.Kill()
 	}
-	forgetTheDead := func(sentinel *testkit.Server) {
+	for _, sentinel := range group.Sentinels[:3] {
 		sentinel.Do("sentinel", "reset", testkit.MasterName)
-		testkit.Eventually(t, "it to meet the living", func() bool { return strings.HasSuffix(sentinel.Info("master0"), "sentinels=3") })
+	}
+	for _, sentinel := range group.Sentinels[:3] {
+		testkit.Eventually(t, "the living to meet", func() bool { return strings.HasSuffix(sentinel.Info("master0"), "sentinels=3") })
 	}
 
-	forgetTheDead(group.Sentinels[0])
-	if err := early.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
-		t.Errorf("with three of six, of whom one takes them for all: %v", err)
+	if err := route.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
+		t.Errorf("with three of six, who may only be cut off: %v", err)
 	}
-	forgetTheDead(group.Sentinels[1])
-	if err := late.VerifyPrimary(ctx, primary, 0); err != nil {
-		t.Errorf("with three of six, of whom two take them for all: %v", err)
+	for range group.Sentinels { // each has its turn
+		route.IsUndisputed(ctx, primary, 1)
+	}
+	if err := route.VerifyPrimary(ctx, primary, 0); err != nil {
+		t.Errorf("with the three that are left: %v", err)
 	}
 }
 
@@ -76,11 +78,17 @@ func TestNothingStandsInForSentinelsThatNameAnotherPrimary(t *testing.T) {
 	route, last := verifiedRoute(t, group), group.Sentinels[0]
 	group.Sentinels[1].Kill()
 	group.Sentinels[2].Kill()
-	last.Do("sentinel", "remove", testkit.MasterName)
-	last.Do("sentinel", "monitor", testkit.MasterName, "127.0.0.1", strconv.Itoa(other.Port), "1")
+	verifyWhileItNames := func(server *testkit.Server) error {
+		last.Do("sentinel", "remove", testkit.MasterName)
+		last.Do("sentinel", "monitor", testkit.MasterName, "127.0.0.1", strconv.Itoa(server.Port), "2")
+		return route.VerifyPrimary(t.Context(), group.Nodes[0].Addr, 0)
+	}
 
-	if err := route.VerifyPrimary(t.Context(), group.Nodes[0].Addr, 0); !errors.Is(err, ErrFailover) {
-		t.Errorf("got %v", err)
+	if err := verifyWhileItNames(group.Nodes[1]); !errors.Is(err, ErrUnverified) {
+		t.Errorf("while it names a replica: %v", err)
+	}
+	if err := verifyWhileItNames(other); !errors.Is(err, ErrFailover) {
+		t.Errorf("while it names a primary: %v", err)
 	}
 	if primary, err := route.Primary(t.Context()); primary != other.Addr {
 		t.Errorf("the route leads to %q (%v)", primary, err)
