@@ -203,3 +203,11 @@ func TestPoolExpiresAgainOnceNoJobCanFreezeIt(t *testing.T) {
 	c.mustRun("--slots", "2", "--hold-on-failure", "--", "true")
 	equal(t, "the key has no expiry", sharedServer.Do("pttl", c.key) == "-1", false)
 }
+
+func TestSuccessThatCannotBeReportedWarnsOfAFreeze(t *testing.T) {
+	c, link := onSharedServer(t), testkit.StartProxy(t, sharedServer.Addr)
+	holder := c.withRedis(link.Addr).hold("--hold-on-failure", "--ttl", "6s")
+	link.Down()
+	contains(t, holder.Finish().Stderr.All(), "will be frozen until someone runs release")
+	c.awaitFreeze()
+}

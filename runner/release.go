@@ -82,8 +82,12 @@ func (r *run) unlessInterrupted(step func() error) error {
 }
 
 func (r *run) warnIfUnreleased(err error) {
-	if err != nil {
-		r.Log.Warn(fmt.Sprintf("could not release %q, so it stays held until its lease ends: %v", r.Key, err),
-			"event", "release_failed", "error", err.Error())
+	if err == nil {
+		return
 	}
+	fate := "stays held until its lease ends"
+	if r.HoldOnFailure {
+		fate = "will be frozen until someone runs release"
+	}
+	r.Log.Warn(fmt.Sprintf("could not release %q, so it %s: %v", r.Key, fate, err), "event", "release_failed", "error", err.Error())
 }

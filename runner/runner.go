@@ -46,6 +46,7 @@ type Config struct {
 	MaxRuntime     time.Duration // 0 is no limit
 	WaitAll        bool
 	ContinueOnLoss bool
+	HoldOnFailure  bool // the lock freezes if it is not released
 
 	Log *slog.Logger
 }

@@ -150,7 +150,7 @@ func (c *runCommand) run(*cli.Context) error {
 	if _, err := proc.Find(args); err != nil && c.request.Wait == 0 {
 		return err
 	}
-	c.job.Command = args
+	c.job.Command, c.job.HoldOnFailure = args, c.request.HoldOnFailure
 	c.job.Key, c.job.Log, c.job.ContinueOnLoss = c.request.Key, c.log, c.onLoss == "continue"
 	c.job.Acquire = func(ctx context.Context) (runner.Lease, lock.Grant, error) {
 		defer stderr.Flush(stallBeforeOutput)
