@@ -117,6 +117,9 @@ func (s *strike) land(f fault) {
 	s.record.To = max(s.record.To, history.Now())
 	s.record.Acute.To = cmp.Or(s.record.Acute.To, s.record.To)
 	s.arena.note(s.record)
+	if s.record.Has(history.LosesKey | history.LosesAll | history.RollsBack) {
+		s.arena.clearOrphans(s.shard)
+	}
 	s.arena.tally.faults.Add(1)
 }
 

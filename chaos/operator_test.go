@@ -11,6 +11,7 @@ import (
 
 	"github.com/redlock-run/redlock-run/chaos/history"
 	"github.com/redlock-run/redlock-run/internal/testkit"
+	"github.com/redlock-run/redlock-run/lock"
 )
 
 // canSteer reports whether a build has `cancel`, freezes and the queue's options. Version 0.1.0 has none.
@@ -60,6 +61,29 @@ func (c *caller) releaseAgain(tokens []string) {
 				c.release(holder.Token)
 			}
 		}
+	}
+}
+
+// clearOrphans deletes, as the manual says to, each key with no expiry whose records
+// a fault has just taken. One that is left so in any other way stays, and fails the run.
+func (a *arena) clearOrphans(s *shard) {
+	const isOrphan = `return redis.call('PTTL', KEYS[1]) == -1 and redis.call('EXISTS', KEYS[5]) == 0
+		and redis.call('GET', KEYS[1]) ~= redis.call('HGET', KEYS[2], 'value') and 1 or 0`
+	for _, m := range a.modes {
+		ask := func() string {
+			answer, _ := s.primary.Load().Try(append([]string{"eval", isOrphan, "5"}, lock.Keys(m.lock.Key)...)...)
+			return answer
+		}
+		if ask() != "1" {
+			continue
+		}
+		a.operators.Go(func() {
+			for answer := "1"; answer != "0" && rest(a.patience, 2*time.Second); { // its holder may yet reclaim it
+				if answer = ask(); answer == "1" && a.seemsFrozen(m.lock) {
+					_, _ = s.primary.Load().Try("del", m.lock.Key) // or in the next round
+				}
+			}
+		})
 	}
 }
 
