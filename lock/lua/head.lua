@@ -1,6 +1,6 @@
 -- The script's first lines, which read what every step needs. Nearly every renewal
 -- finds all as the last one left it, and ends here: it only moves the deadline.
--- So this reads no JSON, and uses no module: loading those would add a third to its time.
+-- To keep that cheap, this reads no JSON and loads no module.
 --
 -- given    the time
 -- ARGV     after the request: the lease's ID, TTL and stamp; its channel, unless it polls
