@@ -107,6 +107,9 @@ func (r *Route) follow(v view) {
 		close(r.moved)
 		r.moved = make(chan struct{})
 	}
+	if 2*len(v.voters) < len(r.view.voters) { // a minority that is cut off and reset takes itself for all
+		v.voters = r.view.voters
+	}
 	r.view, r.isStale = v, false
 }
 

@@ -18,9 +18,6 @@ var (
 	ErrFailover = errors.New("it is being replaced as the primary")
 )
 
-// rivalTimeout is for a server that some witnesses take for the primary.
-const rivalTimeout = 500 * time.Millisecond
-
 // IsUndisputed is for a primary that no replica can have replaced, since all of them
 // have just acknowledged a write. An operator can still put any server in its place,
 // so the witnesses take turns to be asked. If this one agrees, also on who the others
@@ -37,7 +34,7 @@ func (r *Route) IsUndisputed(ctx context.Context, addr string, acks int) bool {
 		return false
 	}
 	if theirs := distinct(v.voters); !slices.Equal(theirs, voters) {
-		// Only now is it safe to count fewer: any minority that is cut off and reset takes itself for all.
+		// If some have been removed, those that we know may have no majority left.
 		return len(theirs) > 1 && len(theirs) < len(voters) && r.verifyAmong(ctx, theirs, addr, 0) == nil
 	}
 	r.witnesses.dismiss()
@@ -59,10 +56,14 @@ func (r *Route) VerifyPrimary(ctx context.Context, addr string, linger time.Dura
 
 func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, linger time.Duration) error {
 	incoming, views := r.canvass(ctx, voters), make([]view, 0, len(voters))
+	limit := firstTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline))
+	}
 	var winner view
 	for votes := map[string]int{}; winner.primary == ""; {
 		if len(views) == len(voters) {
-			return Wrap(addr, r.lackOfMajority(ctx, views, addr))
+			return Wrap(addr, r.lackOfMajority(ctx, views, addr, limit))
 		}
 		v := <-incoming
 		if v.err == nil && len(v.voters) > len(voters) { // most of those that we knew may be a minority now
@@ -91,13 +92,13 @@ func (r *Route) verifyAmong(ctx context.Context, voters []string, addr string, l
 
 // lackOfMajority lets nothing stand in for the witnesses if most of those that answered
 // name another server. Unless that is a primary, they are merely out of date.
-func (r *Route) lackOfMajority(ctx context.Context, views []view, addr string) error {
+func (r *Route) lackOfMajority(ctx context.Context, views []view, addr string, limit time.Duration) error {
 	answered := slices.DeleteFunc(views, func(v view) bool { return v.err != nil })
 	dissent := slices.DeleteFunc(slices.Clone(answered), func(v view) bool { return v.primary == addr })
 	if len(dissent) <= len(answered)/2 {
 		return ErrUnverified
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rivalTimeout) // the silent ones may have used ctx up
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit) // as long as a witness got; a silent one has used ctx up
 	defer cancel()
 	if r.server.replicationOf(ctx, dissent[0].primary)["role"] != "master" {
 		return ErrUnverified

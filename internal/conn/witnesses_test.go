@@ -48,19 +48,11 @@ func TestSentinelsThatAreAddedLaterCount(t *testing.T) {
 	}
 }
 
-func TestFewerSentinelsCountOnlyOnceEveryReplicaHasAcknowledged(t *testing.T) {
+func TestSentinelsThatAreRemovedCountNoLonger(t *testing.T) {
 	group := testkit.StartSentinels(t, time.Minute)
 	group.Add(3)
 	ctx, primary, route := t.Context(), group.Nodes[0].Addr, verifiedRoute(t, group)
-	for _, sentinel := range group.Sentinels[3:] {
-		sentinel.Kill()
-	}
-	for _, sentinel := range group.Sentinels[:3] {
-		sentinel.Do("sentinel", "reset", testkit.MasterName)
-	}
-	for _, sentinel := range group.Sentinels[:3] {
-		testkit.Eventually(t, "the living to meet", func() bool { return strings.HasSuffix(sentinel.Info("master0"), "sentinels=3") })
-	}
+	keepOnly(t, group, 3)
 
 	if err := route.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
 		t.Errorf("with three of six, who may only be cut off: %v", err)
@@ -92,5 +84,35 @@ func TestNothingStandsInForSentinelsThatNameAnotherPrimary(t *testing.T) {
 	}
 	if primary, err := route.Primary(t.Context()); primary != other.Addr {
 		t.Errorf("the route leads to %q (%v)", primary, err)
+	}
+}
+
+func TestMinorityOfSentinelsThatTakesItselfForAllDoesNotCount(t *testing.T) {
+	group := testkit.StartSentinels(t, time.Minute)
+	group.Add(2)
+	ctx, primary, route := t.Context(), group.Nodes[0].Addr, verifiedRoute(t, group)
+	keepOnly(t, group, 2)
+
+	for range group.Sentinels {
+		route.IsUndisputed(ctx, primary, 1)
+	}
+	route.Invalidate()
+	if err := route.VerifyPrimary(ctx, primary, 0); !errors.Is(err, ErrUnverified) {
+		t.Errorf("with two of five: %v", err)
+	}
+}
+
+// keepOnly kills all but so many Sentinels, and has those forget the rest.
+func keepOnly(t *testing.T, group *testkit.Sentinels, count int) {
+	for _, sentinel := range group.Sentinels[count:] {
+		sentinel.Kill()
+	}
+	for _, sentinel := range group.Sentinels[:count] {
+		sentinel.Do("sentinel", "reset", testkit.MasterName)
+	}
+	for _, sentinel := range group.Sentinels[:count] {
+		testkit.Eventually(t, "the living to meet", func() bool {
+			return strings.HasSuffix(sentinel.Info("master0"), "sentinels="+strconv.Itoa(count))
+		})
 	}
 }
